@@ -1,0 +1,1 @@
+"""Speed beside baselines and peers. Run with `make bench`."""

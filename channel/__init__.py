@@ -1,0 +1,1 @@
+"""The channel: the faults of a link, and its process."""

@@ -1,0 +1,1 @@
+"""What can befall a packet, a module each."""

@@ -1,0 +1,1 @@
+"""The controller: what it believes about the plant, how it plans, and its process."""

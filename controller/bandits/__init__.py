@@ -1,0 +1,1 @@
+"""Reward-biased learners for bandits, contextual bandits and tabular MDPs."""

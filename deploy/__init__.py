@@ -1,0 +1,1 @@
+"""Firmware, its emulator, systemd units and containers."""

@@ -1,0 +1,1 @@
+"""The plant: simulated or real, its safety logic, and its process."""

@@ -1,0 +1,1 @@
+"""Simulated nonlinear rigs, a module each."""
