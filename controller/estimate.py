@@ -1,0 +1,45 @@
+"""What the controller has learned, in the terms that users see."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lossyloop.controller.posterior import Belief
+from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.layout import Layout
+
+
+@dataclass(frozen=True)
+class Estimate:
+    A: Matrix  # with a history of outputs, a block for each, newest first
+    B: Matrix  # summed over this tick's input and the earlier ones
+    A_std: Matrix
+    B_std: Matrix
+    noise_std: Vector | None
+    drop_rate: float | None
+    mean_burst_length: float | None  # None where the drops do not cluster
+    model: Matrix  # the whole θ
+    layout: Layout
+
+
+def describe(
+    belief: Belief,
+    layout: Layout,
+    noise_std: Vector | None,
+    drop_rate: float | None,
+    chain: tuple[float, float],
+) -> Estimate:
+    first, covariance = layout.first_input, belief.covariance
+    summing = np.tile(np.eye(layout.inputs), (layout.past_inputs + 1, 1))
+    of_B = (summing.T @ covariance[first:, first:] @ summing).diagonal()
+    return Estimate(
+        A=belief.mean[:, :first],
+        B=belief.mean[:, first:] @ summing,
+        A_std=np.sqrt(np.outer(belief.noise_variance, covariance.diagonal()[:first])),
+        B_std=np.sqrt(np.outer(belief.noise_variance, np.abs(of_B))),
+        noise_std=noise_std,
+        drop_rate=drop_rate,
+        mean_burst_length=None if chain[0] == chain[1] else 1 / (1 - chain[1]),
+        model=belief.mean,
+        layout=layout,
+    )

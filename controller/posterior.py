@@ -1,0 +1,183 @@
+"""The posterior over θ in y⁺ = θz + w: Bayesian regression, in a square-root form.
+
+The data live in one triangular `factor` of the Gram matrix of the rows (z, y⁺), as U'DU with U
+unit upper triangular. D is stored on U's diagonal, and the last row holds each output's residual
+sum of squares. No product z z' is ever formed, so a million ticks and any units stay accurate.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.jit import kernel, tick_kernel
+
+VAGUE = 0.01  # the prior of a column that has none is worth this share of one sample
+CERTAIN = 1e40  # the precision of a column that is known
+
+
+class Belief(NamedTuple):
+    """Row i of θ is Gaussian, with covariance `noise_variance`[i] · Z⁻¹ and Z = root' root."""
+
+    mean: Matrix  # outputs × columns
+    root: Matrix  # upper triangular
+    noise_variance: Vector  # as told, or else as estimated
+    samples: int
+    freedom: float  # the degrees of freedom behind `noise_variance`; infinite where it was told
+
+    @property
+    def A(self) -> Matrix:
+        return self.mean[:, : len(self.mean)]
+
+    @property
+    def B(self) -> Matrix:
+        """In the papers' setting, where θ = [A B]."""
+        return self.mean[:, len(self.mean) :]
+
+    @property
+    def covariance(self) -> Matrix:
+        """Z⁻¹."""
+        inverse = np.linalg.inv(self.root)
+        return inverse @ inverse.T
+
+
+class Prior(NamedTuple):
+    """Independent Gaussian entries, truncated to the box from `low` to `high`."""
+
+    mean: Matrix
+    std: Vector  # one for each column: infinite where nothing is known, zero where all is
+    low: Matrix
+    high: Matrix
+
+
+@tick_kernel
+def absorb(factor: Matrix, row: Vector, weight: float) -> float:
+    """The posterior update: rotate a weighted `row` (z, y⁺) into the factor, by Gentleman's rule.
+
+    Returns det Σ after over det Σ before. The row's outputs are left holding y⁺ − θ̂z.
+    """
+    columns, width = factor.shape[0] - 1, factor.shape[1]
+    remaining = weight
+    for i in range(columns):
+        entry = row[i]
+        pivot = factor[i, i] + remaining * entry * entry
+        if entry == 0.0 or pivot == 0.0:
+            continue
+        inverse = 1.0 / pivot
+        keep, take = factor[i, i] * inverse, remaining * entry * inverse
+        factor[i, i] = pivot
+        remaining *= keep
+        for j in range(i + 1, width):
+            old = row[j]
+            row[j] = old - entry * factor[i, j]
+            factor[i, j] = keep * factor[i, j] + take * old
+    for j in range(columns, width):
+        factor[columns, j] += remaining * row[j] * row[j]
+    return remaining / weight
+
+
+class Posterior:
+    """The factor, and what turns it into a `Belief`: the prior and the noise level.
+
+    All rows of θ share Z, so a prior's `std` is exact at the outputs' mean noise variance. Where
+    that is told the prior goes in at once; otherwise it is weighed anew for each belief.
+    """
+
+    def __init__(self, prior: Prior, noise_std: Vector | None, cost: Vector) -> None:
+        """`cost` is the weight of each output and then of each column: it sizes a vague prior."""
+        outputs, columns = prior.mean.shape
+        self.factor = np.zeros((columns + 1, columns + outputs))
+        self._mean, self._cost = prior.mean, cost
+        self._told = np.zeros(0) if noise_std is None else noise_std**2
+        self._variance = prior.std**2
+        scale = float(self._told.mean()) if self._told.any() else 0.0
+        at_once = np.isfinite(prior.std) if scale else prior.std == 0
+        for j in np.flatnonzero(at_once):
+            weight = scale / self._variance[j] if self._variance[j] else CERTAIN
+            _absorb_column(self.factor, prior.mean, j, weight)
+        self._variance[at_once] = 0.0
+        self._unknown = columns - int(at_once.sum())
+
+    def belief(self, samples: int) -> Belief:
+        outputs, columns = self._mean.shape
+        mean, root, noise = (
+            np.empty((outputs, columns)),
+            np.empty((columns, columns)),
+            np.empty(outputs),
+        )
+        freedom = samples - self._unknown
+        _conclude(
+            self.factor, samples, freedom, self._told, self._mean, self._variance, self._cost,
+            mean, root, noise,
+        )  # fmt: skip
+        return Belief(mean, root, noise, samples, math.inf if len(self._told) else max(freedom, 0))
+
+    def noise_std(self, samples: int) -> Vector | None:
+        """The noise level that the residuals show, whatever was told."""
+        freedom, columns = samples - self._unknown, len(self.factor) - 1
+        return np.sqrt(self.factor[columns, columns:] / freedom) if freedom > 0 else None
+
+
+@kernel
+def _absorb_column(factor: Matrix, mean: Matrix, column: int, weight: float) -> None:
+    """A prior on one column is a made-up sample in which only that entry of z is 1."""
+    row = np.zeros(factor.shape[1])
+    row[column] = 1.0
+    for i in range(mean.shape[0]):
+        row[mean.shape[1] + i] = mean[i, column]
+    absorb(factor, row, weight)
+
+
+@tick_kernel
+def _mean_square(factor: Matrix, column: int, samples: int) -> float:
+    columns = factor.shape[0] - 1
+    total = factor[min(column, columns), column]
+    for i in range(min(column, columns)):
+        total += factor[i, i] * factor[i, column] ** 2
+    return float(total / max(samples, 1))
+
+
+@kernel
+def _conclude(
+    data: Matrix, samples: int, freedom: int, told: Vector,
+    prior_mean: Matrix, prior_variance: Vector, cost: Vector,
+    mean: Matrix, root: Matrix, noise: Vector,
+) -> None:  # fmt: skip
+    """Add the rest of the prior to a copy of the data, and fill in `mean`, `root` and `noise`."""
+    outputs, columns = mean.shape
+    level, tick_cost = 0.0, 0.0
+    for i in range(outputs):
+        size = _mean_square(data, columns + i, samples)
+        if len(told):
+            noise[i] = told[i]
+        else:  # Until the residuals mean something, all of an output could be noise.
+            noise[i] = data[columns, columns + i] / freedom if freedom > 0 else size
+        noise[i] = max(noise[i], 1e-20 * size)
+        if noise[i] == 0.0:
+            noise[i] = 1e-20 / cost[i] if cost[i] > 0 else 1e-20
+        level += noise[i] / outputs
+        tick_cost += cost[i] * noise[i] / outputs
+
+    factor = data.copy()
+    for j in range(columns):
+        if prior_variance[j] == np.inf:
+            # One typical sample of this column, in its own units: the noise level for an
+            # output, and for an input the size that costs as much as the noise does.
+            typical = tick_cost / cost[outputs + j] if cost[outputs + j] else noise[j % outputs]
+            size = _mean_square(data, j, samples)
+            if size > 0.0 and not 0.0 < typical < size:
+                typical = size
+            _absorb_column(factor, prior_mean, j, VAGUE * typical if typical else VAGUE)
+        elif prior_variance[j] > 0.0:
+            _absorb_column(factor, prior_mean, j, level / prior_variance[j])
+
+    for j in range(columns - 1, -1, -1):
+        scale = math.sqrt(factor[j, j])
+        for k in range(columns):
+            root[j, k] = scale * factor[j, k] if k > j else 0.0
+        root[j, j] = scale
+        for i in range(outputs):
+            mean[i, j] = factor[j, columns + i]
+            for k in range(j + 1, columns):
+                mean[i, j] -= factor[j, k] * mean[i, k]
