@@ -19,3 +19,9 @@ class Tripped(RunCutShort):
     """A safety rule stopped the run. It stays stopped until the user starts another."""
 
     status = "tripped"
+
+
+class Diverged(RunCutShort):
+    """The state of a simulated plant has run away."""
+
+    status = "diverged"

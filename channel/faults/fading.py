@@ -1,0 +1,39 @@
+"""A signal strength that wanders, which the link reports, and losses that follow it."""
+
+import math
+
+from lossyloop.channel.fate import Context, Fate, Fates, Fault
+from lossyloop.core.arrays import Vector
+from lossyloop.core.jit import tick_kernel
+from lossyloop.core.section import Section
+
+
+class Fading(Fault):
+    """The strength is standard normal, and forgets its past in `fading_ticks`.
+
+    A packet is lost when the strength, give or take `fading_blur`, is below -`fading_margin`.
+    """
+
+    KEYS = ("fading_ticks", "fading_margin", "fading_blur")
+    _strength = 0.0
+
+    @classmethod
+    def read(cls, section: Section, context: Context) -> tuple[float, float, float] | None:
+        ticks, margin, blur = (context.prefix + key for key in cls.KEYS)
+        if not any(key in section for key in (ticks, margin, blur)):
+            return None
+        memory = math.exp(-1 / section.number(ticks, 50.0, low=1))
+        return memory, section.number(margin, 1.0, low=-math.inf), section.number(blur, 0.5)
+
+    def apply(self, setting: tuple[float, float, float], first_tick: int, fates: Fates) -> None:
+        memory, margin, blur = setting
+        steps, errors = self.random.standard_normal((len(fates.flags), 2)).T.copy()
+        self._strength = _wander(self._strength, memory, steps, fates.signal)
+        fates.mark(fates.signal + blur * errors < -margin, Fate.LOST)
+
+
+@tick_kernel
+def _wander(strength: float, memory: float, steps: Vector, out: Vector) -> float:
+    for k in range(len(steps)):
+        out[k] = strength = memory * strength + math.sqrt(1 - memory**2) * steps[k]
+    return strength

@@ -1,0 +1,47 @@
+"""The drop decision: independent losses, or bursts from a Gilbert-Elliott chain."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lossyloop.channel.fate import Context, Fate, Fates, Fault
+from lossyloop.core.arrays import Vector
+from lossyloop.core.jit import tick_kernel
+from lossyloop.core.problem import loss_chain
+from lossyloop.core.section import Section
+
+
+class Loss(Fault):
+    KEYS = ("drop_rate", "mean_burst_length")
+    _lost: bool | None = None  # the last packet
+
+    @classmethod
+    def read(cls, section: Section, context: Context) -> tuple[float, float | None] | None:
+        rate, key = (
+            section.probability(context.prefix + "drop_rate"),
+            context.prefix + "mean_burst_length",
+        )
+        length = section.number(key, low=1) if key in section else None
+        if length and rate < 1 and length < (shortest := rate / (1 - rate)) * (1 - 1e-12):
+            raise section.expected(
+                key, f"at least {shortest:.4g}, which a drop rate of {rate:g} needs"
+            )
+        return (rate, length) if rate else None
+
+    def apply(self, setting: tuple[float, float | None], first_tick: int, fates: Fates) -> None:
+        rate, length = setting
+        draws = self.random.random(len(fates.flags))
+        lost = draws < rate
+        if length is not None:
+            start = int(self._lost is None)  # the very first packet is lost at the long-run rate
+            before = bool(lost[0] if start else self._lost)
+            _follow_chain(draws[start:], *loss_chain(rate, length), before, lost[start:])
+        self._lost = bool(lost[-1])
+        fates.mark(lost, Fate.LOST)
+
+
+@tick_kernel
+def _follow_chain(
+    draws: Vector, after_delivery: float, after_drop: float, last: bool, lost: NDArray[np.bool_]
+) -> None:
+    for k in range(len(draws)):
+        lost[k] = last = draws[k] < (after_drop if last else after_delivery)

@@ -1,0 +1,105 @@
+"""The `[channel]` table of a scenario."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from lossyloop.channel.fate import Conditions, Context
+from lossyloop.channel.faults import FAULTS
+from lossyloop.core.errors import InputError
+from lossyloop.core.section import Section
+
+MAX_LINKS = 32
+MEASUREMENT = "measurement_"
+
+_COMMAND_KEYS = tuple(key for fault in FAULTS for key in fault.KEYS)
+_FAULT_KEYS = (*_COMMAND_KEYS, *(MEASUREMENT + key for key in _COMMAND_KEYS))
+CHANNEL_KEYS = (*_FAULT_KEYS, "schedule", "links")
+
+
+class Spell(NamedTuple):
+    """The conditions from tick `start` up to, but not including, tick `stop`."""
+
+    start: int
+    stop: float
+    conditions: Conditions
+
+
+class Route(NamedTuple):
+    """One direction of one link."""
+
+    name: str
+    usual: Conditions
+    schedule: list[Spell]
+
+
+@dataclass(frozen=True)
+class ChannelSettings:
+    measurements: Route
+    links: list[Route]  # for commands
+
+    @property
+    def conditions(self) -> list[Conditions]:
+        """Every set of conditions that occurs, in either direction."""
+        routes = [self.measurements, *self.links]
+        scheduled = [spell.conditions for route in routes for spell in route.schedule]
+        return [route.usual for route in routes] + scheduled
+
+
+def read_channel(section: Section, period_s: float | None, folder: Path) -> ChannelSettings:
+    """A link starts from `[channel]`'s keys and schedule, and a spell from its link's keys."""
+    commands = Context("", period_s, folder)
+    schedule = _read_schedule(section, _FAULT_KEYS)
+    links = []
+    for i, link in enumerate(section.tables("links", ("name", "schedule", *_COMMAND_KEYS))):
+        own = _read_schedule(link, _COMMAND_KEYS) if "schedule" in link else schedule
+        links.append(
+            _read_route(link.text("name", f"link {i}"), _over(section, link), own, commands)
+        )
+    if len(links) > MAX_LINKS:
+        raise section.error("links", f"expected at most {MAX_LINKS}, got {len(links)}")
+    return ChannelSettings(
+        _read_route("measurements", section, schedule, commands._replace(prefix=MEASUREMENT)),
+        links or [_read_route("commands", section, schedule, commands)],
+    )
+
+
+def _read_route(
+    name: str, section: Section, schedule: list[tuple[int, float, Section]], context: Context
+) -> Route:
+    def conditions(section: Section) -> Conditions:
+        settings = {fault: fault.read(section, context) for fault in FAULTS}
+        return {fault: setting for fault, setting in settings.items() if setting is not None}
+
+    usual = conditions(section)
+    spells = [
+        Spell(start, stop, conditions(_over(section, entry))) for start, stop, entry in schedule
+    ]
+    return Route(name, usual, spells)
+
+
+def _read_schedule(section: Section, keys: tuple[str, ...]) -> list[tuple[int, float, Section]]:
+    """An entry without a `stop` lasts until the next one starts."""
+    entries = sorted(
+        section.tables("schedule", ("start", "stop", *keys)),
+        key=lambda entry: entry.integer("start"),
+    )
+    starts = [entry.integer("start") for entry in entries]
+    stops = [
+        entry.integer("stop", low=start + 1) if "stop" in entry else following
+        for entry, (start, following) in zip(entries, pairwise([*starts, math.inf]), strict=True)
+    ]
+    for i, (before, after) in enumerate(pairwise(entries)):
+        if stops[i] > starts[i + 1] or starts[i] == starts[i + 1]:
+            raise InputError(
+                f"{before.prefix[:-1]} and {after.prefix[:-1]} overlap from tick {starts[i + 1]}; "
+                "let each stop before the next starts"
+            )
+    return list(zip(starts, stops, entries, strict=True))
+
+
+def _over(base: Section, entry: Section) -> Section:
+    values = base.values | entry.values
+    return Section(entry.prefix[:-1], values, values)

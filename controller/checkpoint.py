@@ -1,0 +1,39 @@
+"""A saved controller: what it has learned, as one versioned JSON file."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from lossyloop.core.encoding import to_plain
+from lossyloop.core.errors import InputError
+
+FORMAT = 1
+FILE_NAME = "controller.json"
+
+
+def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
+    """Whoever reads the file, whenever this is killed, finds the old state or the new one."""
+    draft = path.with_name(path.name + ".draft")
+    with draft.open("wb") as file:
+        file.write(msgspec.json.encode({"format": FORMAT, "state": to_plain(state)}))
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def load_checkpoint(path: Path) -> dict[str, Any]:
+    """`path` is the file, or the run folder that holds it."""
+    path = path / FILE_NAME if path.is_dir() else path
+    if not path.is_file():
+        raise InputError(
+            f"there is no saved controller at {path}; give a run's folder or its {FILE_NAME}"
+        )
+    try:
+        saved = msgspec.json.decode(path.read_bytes())
+        if saved["format"] > FORMAT:
+            raise InputError(f"{path} has format {saved['format']}; upgrade lossyloop to read it")
+        return dict(saved["state"])
+    except (msgspec.DecodeError, KeyError, TypeError):
+        raise InputError(f"{path} is not a saved controller") from None

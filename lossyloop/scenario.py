@@ -1,0 +1,169 @@
+"""A scenario: the plant, cost, channel, controller and run, read from TOML or from a dict."""
+
+import dataclasses
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lossyloop import scenarios
+from lossyloop.channel.settings import CHANNEL_KEYS, ChannelSettings, read_channel
+from lossyloop.controller.settings import CONTROLLER_KEYS, ControllerSettings, read_controller
+from lossyloop.core.arrays import Matrix, as_array, as_weight
+from lossyloop.core.errors import InputError
+from lossyloop.core.layout import Layout
+from lossyloop.core.section import Section, suggest
+from lossyloop.plant.setpoints import Setpoints, read_setpoints
+from lossyloop.plant.settings import MAX_RATE_HZ, PLANT_KEYS, PlantSettings, read_plant
+
+MAX_FILE_BYTES = 8 << 20
+MAX_STEPS = 10**10
+DEFAULT_STEPS = 2000
+
+_TABLES = ("plant", "cost", "channel", "controller", "run")
+_COST_KEYS = ("Q", "R", "max_error", "max_input")
+_RUN_KEYS = ("steps", "seed", "rate_hz", "setpoint", "schedule")
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    plant: PlantSettings
+    Q: Matrix
+    R: Matrix
+    channel: ChannelSettings
+    controller: ControllerSettings
+    steps: int
+    seed: int
+    setpoints: Setpoints
+    source: Mapping[str, Any]  # the tables as the user wrote them
+    folder: Path  # where their relative paths start
+
+    @property
+    def layout(self) -> Layout:
+        """The state of the ideal plant: its outputs, and the last input where that is held."""
+        return Layout(len(self.Q), len(self.R), holds=self.plant.actuation.on_drop == "hold")
+
+    def replace(self, changes: Mapping[str, Any]) -> "Scenario":
+        """A checked copy with some keys changed, named like `channel.drop_rate`. None removes one."""
+        source: Any = self.source
+        for key, value in changes.items():
+            source = _replaced(source, key.split("."), value)
+        return _read(source, self.name, self.folder)
+
+    def override(
+        self,
+        *,
+        learner: Any = None,
+        drop_rate: float | None = None,
+        steps: int | None = None,
+        seed: int | None = None,
+        rate_hz: float | None = None,
+        port: str | None = None,
+    ) -> "Scenario":
+        """A copy with the command line's options applied; None leaves a setting as it is."""
+        changes = {
+            "controller.learner": learner,
+            "channel.drop_rate": drop_rate,
+            "controller.drop_rate": None if self.controller.drop_rate is None else drop_rate,
+            "run.steps": steps,
+            "run.seed": seed,
+            "run.rate_hz": rate_hz,
+            "plant.port": port,
+        }
+        changes = {key: value for key, value in changes.items() if value is not None}
+        if rate_hz is not None:
+            changes["plant.period_s"] = None
+        if learner not in (None, self.controller.learner, self.controller.learner_name):
+            changes["controller.options"] = None  # they were the other learner's
+        if drop_rate is not None and len(self.channel.links) > 1:
+            raise InputError(
+                "--drop-rate: this scenario has several links; set each one's in the file"
+            )
+        return self.replace(changes) if changes else self
+
+    def with_seed(self, seed: int) -> "Scenario":
+        """Like `override(seed=...)`, without checking the rest again."""
+        source = _replaced(self.source, ["run", "seed"], seed)
+        return dataclasses.replace(self, seed=seed, source=source)
+
+
+ScenarioLike: TypeAlias = Scenario | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def load_scenario(scenario: ScenarioLike) -> Scenario:
+    """Read and check a TOML file, a built-in scenario by name, or a dict of the same shape."""
+    if isinstance(scenario, Scenario):
+        return scenario
+    if isinstance(scenario, Mapping):
+        return _read(scenario, "scenario", Path.cwd())
+    path = Path(scenario)
+    if not path.is_file():
+        if str(scenario) not in scenarios.NAMES:
+            hint = suggest(str(scenario), scenarios.NAMES)
+            raise InputError(f"{scenario} is neither a file nor a built-in scenario; {hint}")
+        path = scenarios.path(str(scenario))
+    return _read(read_toml(path), path.stem, path.parent.resolve())
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, the limit for a scenario")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not in UTF-8; save it again with that encoding") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+def _read(source: Mapping[str, Any], name: str, folder: Path) -> Scenario:
+    top = Section("", source, _TABLES)
+    cost, run = top.table("cost", _COST_KEYS), top.table("run", _RUN_KEYS)
+    rate_hz = run.number("rate_hz", low=1e-3, high=MAX_RATE_HZ) if "rate_hz" in run else None
+    sizes = _stated_size(cost, "Q", "max_error"), _stated_size(cost, "R", "max_input")
+    plant = read_plant(top.table("plant", PLANT_KEYS), rate_hz, sizes)
+    n, m = len(plant.sensors), len(plant.actuators)
+    layout = Layout(n, m, holds=plant.actuation.on_drop == "hold")
+    return Scenario(
+        name=name,
+        plant=plant,
+        Q=_read_weight(cost, "Q", "max_error", n),
+        R=_read_weight(cost, "R", "max_input", m),
+        channel=read_channel(top.table("channel", CHANNEL_KEYS), plant.period_s, folder),
+        controller=read_controller(top.table("controller", CONTROLLER_KEYS), layout),
+        steps=run.integer("steps", DEFAULT_STEPS, low=1, high=MAX_STEPS),
+        seed=run.integer("seed", 0),
+        setpoints=read_setpoints(run, n),
+        source=source,
+        folder=folder,
+    )
+
+
+def _stated_size(cost: Section, weight: str, largest: str) -> int:
+    key = largest if largest in cost else weight
+    return len(np.atleast_1d(as_array(cost.get(key, 1), cost.prefix + key, infinite=True)))
+
+
+def _read_weight(cost: Section, weight: str, largest: str, size: int) -> Matrix:
+    """The weight itself, or by Bryson's rule: one over the square of the largest acceptable value."""
+    value = cost.get(weight, 1.0)
+    if largest in cost:
+        if weight in cost:
+            raise cost.error(largest, f"it takes the place of {weight}; keep one of the two")
+        bounds = cost.vector(largest, size, np.inf if weight == "Q" else 1.0)
+        if bounds.min() <= 0:
+            raise cost.expected(largest, "positive numbers")
+        value = bounds**-2.0
+    return as_weight(value, cost.prefix + weight, size, definite=weight == "R")
+
+
+def _replaced(table: Any, path: list[str], value: Any) -> dict[str, Any]:
+    if not isinstance(table, Mapping):
+        raise InputError(f"cannot set {path[0]}: what holds it is not a table")
+    key, *rest = path
+    return {**table, key: _replaced(table.get(key) or {}, rest, value) if rest else value}

@@ -1,0 +1,71 @@
+"""The host's safety rules: which input a tick gets, and which states stop a run.
+
+A board enforces its own limits and timeout as well, since the host may die.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.errors import Diverged, RunCutShort, Tripped
+from lossyloop.core.jit import tick_kernel
+from lossyloop.plant.settings import PlantSettings
+
+DIVERGENCE = 1e8  # times the scale of the noise and the start
+
+
+class Guard(NamedTuple):
+    inputs: Matrix  # rows: lowest, highest, safe
+    states: Matrix  # rows: lowest, highest
+    applied: Vector  # the input of the latest tick
+    holds: bool
+    timeout_ticks: int  # 0: none
+
+
+def new_guard(settings: PlantSettings, setpoint_scale: float) -> Guard:
+    limits = settings.actuation
+    inputs = np.array([limits.input_min, limits.input_max, limits.safe_input])
+    scale = max(settings.model.scale, setpoint_scale) if settings.model else 0.0
+    bound = min(DIVERGENCE * (scale or 1.0), 1e99) if settings.model else 1e99
+    states = np.clip([settings.state_min, settings.state_max], -bound, bound)
+    return Guard(inputs, states, inputs[2].copy(), limits.on_drop == "hold", settings.timeout_ticks)
+
+
+@tick_kernel
+def choose_input(guard: Guard, command: Vector, has_command: bool, silent_ticks: int) -> bool:
+    """Set `guard.applied` for this tick, and return whether that is the command.
+
+    `silent_ticks` counts the ticks since a command last arrived. Past the timeout, neither a
+    held input nor one that was sent ahead is used.
+    """
+    timed_out = 0 < guard.timeout_ticks <= silent_ticks
+    for i in range(len(guard.applied)):
+        if has_command and not timed_out:
+            guard.applied[i] = min(max(command[i], guard.inputs[0, i]), guard.inputs[1, i])
+        elif timed_out or not guard.holds:
+            guard.applied[i] = guard.inputs[2, i]
+    return has_command and not timed_out
+
+
+@tick_kernel
+def first_out_of_bounds(guard: Guard, x: Vector) -> int:
+    """The first sensor that is past its limits or is NaN, or -1."""
+    for i in range(len(x)):
+        if not guard.states[0, i] <= x[i] <= guard.states[1, i]:
+            return i
+    return -1
+
+
+def violation(settings: PlantSettings, sensor: int, value: float, tick: int) -> RunCutShort:
+    """Why the run stops, for a value that `first_out_of_bounds` has found."""
+    name, low, high = (
+        settings.sensors[sensor].name,
+        settings.state_min[sensor],
+        settings.state_max[sensor],
+    )
+    if value < low or value > high:
+        return Tripped(
+            f"{name} was {value:.6g} at tick {tick}, outside its limits of {low:g} to {high:g}"
+        )
+    return Diverged(f"{name} passed 10⁸ times its noise and starting scale at tick {tick}")
