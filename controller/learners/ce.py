@@ -1,0 +1,7 @@
+"""Certainty equivalence: act as if the estimate were the truth."""
+
+from lossyloop.controller.episodes import EpisodicLearner
+
+
+class CertaintyEquivalence(EpisodicLearner):
+    """The posterior mean is the base class's own `model`."""

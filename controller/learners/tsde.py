@@ -1,0 +1,17 @@
+"""Thompson sampling with dynamic episodes, for networked control (Sayedana and others)."""
+
+from lossyloop.controller.episodes import EpisodicLearner
+from lossyloop.controller.learner import Situation
+from lossyloop.controller.sampling import draw, draw_in_box
+from lossyloop.core.arrays import Matrix
+
+
+class TSDE(EpisodicLearner):
+    """Samples the posterior, truncated to the prior's box and to models that can be stabilised."""
+
+    ATTEMPTS = 10
+
+    def model(self, now: Situation) -> Matrix:
+        if self.boxed:
+            return draw_in_box(now.belief, self.setup.prior, self.setup.random)
+        return draw(now.belief, self.setup.random)
