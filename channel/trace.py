@@ -10,6 +10,7 @@ from lossyloop.core.tables import COUNTERS, Table, read_table
 
 DELIVERED = ("delivered", "received", "ok")
 LOST = ("lost", "dropped", "drop", "loss")
+MAX_TICKS = 10**9
 
 
 def read_trace(path: Path) -> NDArray[np.bool_]:
@@ -28,7 +29,7 @@ def read_trace(path: Path) -> NDArray[np.bool_]:
     for name in names[1:]:
         table.require(name, _losses(table, name) == lost, f"{names[0]} disagrees, so remove one")
     counters = [name for counter in COUNTERS for name in table.among([counter])]
-    return lost[_tick_order(table, counters[0])] if counters else lost
+    return _by_tick(table, counters[0], lost) if counters else lost
 
 
 def _losses(table: Table, name: str) -> NDArray[np.bool_]:
@@ -38,15 +39,21 @@ def _losses(table: Table, name: str) -> NDArray[np.bool_]:
     return np.equal(values, int(name.casefold() in LOST))
 
 
-def _tick_order(table: Table, name: str) -> NDArray[np.intp]:
-    """A missing tick may be a lost packet or a pause in the log, so it is never guessed."""
+def _by_tick(table: Table, name: str, lost: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """A missing tick may be a lost packet or a pause in the log, so it is never guessed.
+
+    The exception is an exported run, which lacks the ticks of an overrun: they had no command.
+    """
     ticks = table.numbers(name)
     table.require(name, ticks == np.round(ticks), "expected a whole number")
     order = np.argsort(ticks, kind="stable")
     strides = np.diff(ticks[order])
-    if (strides == 1).all():
-        return order
-    first = int((strides != 1).argmax())
-    cause = "is there twice" if strides[first] == 0 else f"follows {ticks[order[first]]:.0f}"
-    fix = f"give each tick one row, or remove the {name} column to play the rows as they stand"
-    raise table.error(name, int(order[first + 1]), f"it {cause}: {fix}")
+    exported = table.names[:3] == ["step", "time_s", "x0"] and np.ptp(ticks) < MAX_TICKS
+    if (wrong := strides == 0 if exported else strides != 1).any():
+        first = int(wrong.argmax())
+        cause = f"follows {ticks[order[first]]:.0f}" if strides[first] else "is there twice"
+        fix = f"give each tick one row, or remove the {name} column to play the rows as they stand"
+        raise table.error(name, int(order[first + 1]), f"it {cause}: {fix}")
+    trace = np.ones(int(np.ptp(ticks)) + 1, bool)
+    trace[(ticks - ticks.min()).astype(np.intp)] = lost
+    return trace

@@ -125,11 +125,10 @@ class _FileTable(Table):
     def __init__(self, path: Path, wanted: Collection[str], decimal: str | None) -> None:
         self._path, self._format = path, find_format(path, wanted, decimal)
         super().__init__(str(path), self._format.names, self._read())
-        filled = np.column_stack([_filled(column) for _, column in self._frame.items()])
-        if (spilled := filled[:, len(self.names) :].any(axis=1)).any():
-            raise self._too_wide(self._locate(int(spilled.argmax()), 0)[0])
-        if not (kept := filled.any(axis=1)).all():
-            self._frame = self._frame[kept]
+        if not (fits := _empty_rows(self._frame.iloc[:, len(self.names) :])).all():
+            raise self._too_wide(self._locate(int(fits.argmin()), 0)[0])
+        if (empty := _empty_rows(self._frame)).any():
+            self._frame = self._frame[~empty]
 
     def _read(self, as_text: int | None = None) -> "pd.DataFrame":
         import pandas as pd
@@ -155,8 +154,8 @@ class _FileTable(Table):
 
     def _too_wide(self, place: str) -> InputError:
         return InputError(
-            f"{self._path}, {place}: more cells than the header's {len(self.names)}; name every "
-            "column, and with decimal commas put semicolons between cells"
+            f"{self._path}, {place}: more cells than the header's {len(self._format.names)}; "
+            "name every column, and with decimal commas put semicolons between cells"
         )
 
     def _cells(self, name: str) -> "pd.Series[Any]":
@@ -185,11 +184,15 @@ class _FileTable(Table):
         return f"line {line}", cells[column] if column < len(cells) else ""
 
 
-def _filled(column: "pd.Series[Any]") -> NDArray[np.bool_]:
-    filled = column.notna().to_numpy(copy=True)
-    if column.dtype.kind == "O":
-        filled[filled] = [not str(cell).isspace() for cell in column.to_numpy()[filled]]
-    return filled
+def _empty_rows(frame: "pd.DataFrame") -> NDArray[np.bool_]:
+    """Columns of numbers go first: they are quick, and leave few cells of text to look at."""
+    empty = np.ones(len(frame), bool)
+    for _, column in sorted(frame.items(), key=lambda item: item[1].dtype.kind == "O"):
+        if column.dtype.kind == "O":
+            empty[empty] = [not str(cell).strip() for cell in column[empty].fillna("")]
+        else:
+            empty &= column.isna().to_numpy()
+    return empty
 
 
 def read_table(path: Path, wanted: Collection[str], decimal: str | None = None) -> Table:
@@ -199,15 +202,15 @@ def read_table(path: Path, wanted: Collection[str], decimal: str | None = None) 
     return _FileTable(path, wanted, decimal)
 
 
-def as_table(columns: "Mapping[str, Any] | pd.DataFrame") -> Table:
+def as_table(columns: "Mapping[str, Any] | pd.DataFrame", source: str = "data") -> Table:
     """Columns from Python. An index that has a name or holds times is a column too."""
     import pandas as pd
 
     try:
-        frame = pd.DataFrame(columns)
+        frame = pd.DataFrame(columns, copy=False)
     except (TypeError, ValueError) as error:
-        raise InputError(f"data: expected named columns of equal length ({error})") from None
+        raise InputError(f"{source}: expected named columns of equal length ({error})") from None
     if frame.index.name is not None or frame.index.dtype.kind in "mM":
         name = frame.index.name or "time"
         frame = frame if name in frame else frame.reset_index(names=[name])
-    return Table("data", [str(name) for name in frame.columns], frame)
+    return Table(source, [str(name) for name in frame.columns], frame)

@@ -1,0 +1,1 @@
+"""Fitting a linear model to logged data, and starting a scenario from it."""

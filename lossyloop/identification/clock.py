@@ -1,0 +1,170 @@
+"""Which rows of a log are one tick apart, and how long a tick is."""
+
+import re
+import warnings
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lossyloop.core.arrays import Vector
+from lossyloop.core.tables import COUNTERS, Table
+
+NO_TIME = "none"
+_TIME_WORDS = {"time", "timestamp", "stamp", "datetime", "date", "elapsed", "epoch", "zeit"}
+_UNITS = {
+    word: seconds
+    for seconds, words in [
+        (1e-9, "ns nanos nanoseconds"),
+        (1e-6, "us µs μs micros microseconds"),
+        (1e-3, "ms msec millis milliseconds"),
+        (1.0, "s sec secs seconds"),
+        (60.0, "min minutes"),
+        (3600.0, "h hours"),
+    ]
+    for word in words.split()
+}
+
+
+class Clock(NamedTuple):
+    follows: NDArray[np.bool_]  # for each row but the first: it is one tick after the row before
+    period_s: float | None
+    columns: list[str]
+    backwards: bool = False  # the newest row is first; `follows` is for the rows reversed
+
+
+def read_clock(
+    table: Table, time: str | None, taken: Collection[str], period_s: float | None
+) -> Clock:
+    """Use the `time` column, or else a column of ticks and one of times among those not `taken`."""
+    counter, time = _choose_columns(table, time, taken)
+    columns = [name for name in (counter, time) if name]
+    if not columns or len(table) < 2:
+        return Clock(np.ones(max(len(table) - 1, 0), bool), period_s, columns)
+    times, unit = _read_times(table, time) if time else (np.zeros(0), None)
+    ticks = table.numbers(counter) if counter else times
+    backwards = bool((np.diff(ticks) < 0).mean() > 0.9)
+    order = slice(None, None, -1 if backwards else 1)
+    strides, steps = np.diff(ticks[order]), np.diff(times[order])
+
+    stated = period_s / unit if period_s and unit and not counter else None
+    step = stated or _usual_step(strides)
+    follows = _are_single(strides, step)
+    if (strides <= 0).mean() > 0.25 or not follows.any():
+        row = int(follows[order].argmin()) + 1
+        raise table.error(
+            columns[0], row, "expected it to rise by one period a row; sort the rows, log finer "
+            f"times, or take the rows as evenly spaced with --time {NO_TIME}",
+        )  # fmt: skip
+    if counter and time:
+        follows, step = _join(follows, steps)
+    return Clock(follows, period_s or (step * unit if unit and step else None), columns, backwards)
+
+
+def _choose_columns(
+    table: Table, time: str | None, taken: Collection[str]
+) -> tuple[str | None, str | None]:
+    if time == NO_TIME:
+        return None, None
+    if time:
+        name = table.names[table.position(time)]
+        return (name, None) if name.casefold() in COUNTERS else (None, name)
+    free = [name for name in table.names if name not in taken]
+    counters = [name for name in free if name.casefold() in COUNTERS]
+    times = sorted(filter(_names_a_time, free), key=lambda name: _words(name) == ["date"])
+    return next(iter(counters), None), next(iter(times), None)
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def _names_a_time(name: str) -> bool:
+    """A bare T is more often a temperature, and a bare s or h a distance."""
+    words = _words(name)
+    if len(words) == 1 and words[0] not in _TIME_WORDS:
+        return name == "t" or (words[0] in _UNITS and words[0] not in ("s", "h", "min"))
+    return bool(_TIME_WORDS & set(words)) or (words[:1] == ["t"] and words[-1] in _UNITS)
+
+
+def _read_times(table: Table, name: str) -> tuple[Vector, float | None]:
+    """The times, and their unit in seconds where that can be told."""
+    if not table.is_numeric(name):
+        return _read_timestamps(table, name), 1.0
+    times = table.numbers(name)
+    if unit := _UNITS.get("".join(_words(name)[-1:])):
+        return times, unit
+    known = times[np.isfinite(times)]
+    for unit in (1.0, 1e-3, 1e-6, 1e-9):
+        if len(known) and 1e9 < known[0] * unit < 4e9:  # since 1970
+            return times, unit
+    # Whole numbers that rise by more than 1 are as likely to be milliseconds as seconds.
+    in_doubt = (known == np.round(known)).all() and _usual_step(np.abs(np.diff(known))) > 1.5
+    return times, None if in_doubt else 1.0
+
+
+def _read_timestamps(table: Table, name: str) -> Vector:
+    """Seconds from dates or times of day. Swapping day and month only adds a gap at midnight."""
+    text = table.text(name)
+    present = (text != "").to_numpy()
+    first = text.iloc[int(present.argmax())]
+    if re.search(r":\d\d,", first):
+        text = text.str.replace(",", ".")
+    if re.fullmatch(r"(\d+ days )?\d+(:\d\d){1,2}([.,]\d+)?", first):
+        hours = "0:" if first.count(":") == 1 else ""
+        stamps = pd.to_timedelta(hours + text, errors="coerce")
+    else:
+        stamps = _read_dates(text, first)
+    fix = "expected seconds, ticks, or a timestamp such as 2030-01-31 14:00:00.25"
+    table.require(name, stamps.notna().to_numpy() | ~present, fix)
+    seconds: Vector = (stamps - stamps.min()).dt.total_seconds().to_numpy()
+    return seconds
+
+
+def _read_dates(text: "pd.Series[str]", first: str) -> "pd.Series[pd.Timestamp]":
+    if re.match(r"\d{4}-", first):
+        return pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # about the order of day and month
+        readings = [
+            pd.to_datetime(text, dayfirst=day_first, utc=True, errors="coerce")
+            for day_first in (False, True)
+        ]
+    return max(readings, key=lambda stamps: stamps.count())
+
+
+def _usual_step(steps: Vector) -> float:
+    """The centre of the lowest cluster of steps, as most steps may span a lost row. 0 if none."""
+    rising = steps[:: len(steps) // 50_000 | 1]
+    rising = rising[rising > 0]
+    if not len(rising):
+        return 0.0
+    step = float(np.quantile(rising, 0.1, method="lower"))
+    for _ in range(8):
+        step = float(rising[np.abs(rising - step) < 0.49 * step].mean())
+    return step
+
+
+def _are_single(steps: Vector, step: float) -> NDArray[np.bool_]:
+    """A late stamp is jitter and no gap where the step after it makes the time up."""
+    single = np.abs(steps - step) < 0.49 * step
+    made_up = (np.abs(steps[:-1] + steps[1:] - 2 * step) < 0.49 * step) & (
+        np.minimum(steps[:-1], steps[1:]) > 0.01 * step
+    )
+    single[:-1] |= made_up
+    single[1:] |= made_up
+    return single
+
+
+def _join(follows: NDArray[np.bool_], steps: Vector) -> tuple[NDArray[np.bool_], float]:
+    """Add the pauses that only the times show, unless they are too coarse or come in batches."""
+    ticked = steps[follows & (steps >= 0)]
+    if not ticked.any():
+        return follows, 0.0
+    step = _usual_step(ticked)
+    mean = np.minimum(ticked, np.quantile(ticked, 0.95, method="lower")).mean()
+    if 0.8 * step < mean < 2 * step:
+        return follows & _are_single(steps, step), step
+    return follows, float(ticked.mean())
