@@ -46,6 +46,12 @@ class EpisodicLearner(Learner):
         """What to add to the input: a row for each tick of the episode."""
         return None
 
+    def noise(self, now: Situation, ticks: int, size: float) -> Matrix:
+        """Rows of Gaussian dither. At `size` 1 it weighs about as much as the plant's own noise."""
+        unit = guard.probe_size(*now.belief[:3], now.problem, now.state, 0.0, K["k2"])
+        std = np.minimum(size * unit, self.setup.input_reach / 4)
+        return std * self.setup.random.standard_normal((ticks, len(std)))
+
     def plan(self, now: Situation) -> Plan:
         warmup = self.setup.warmup_steps
         since = now.tick - (warmup or 0)

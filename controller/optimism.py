@@ -16,12 +16,6 @@ EVALUATIONS = 40  # of J and its gradient, at most, in one search
 TOLERANCE = 1e-3  # a search ends when a step promises this share of what has been gained
 
 
-def confidence_radius(now: Situation) -> float:
-    """β, such that V(θ) ≤ β² with posterior probability 1 − 1/t: Laurent and Massart's χ² bound."""
-    entries, surprise = now.belief.mean.size, math.log(now.tick + 2)
-    return math.sqrt(entries + 2 * math.sqrt(entries * surprise) + 2 * surprise)
-
-
 def optimistic_model(now: Situation, bias: float = math.inf, radius: float = math.inf) -> Matrix:
     """Minimise V(θ) + `bias` · J(θ) / J(θ̂), subject to V(θ) ≤ `radius`².
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from lossyloop.controller.learner import Situation
 from lossyloop.controller.posterior import Belief, Prior
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import fast_kernel
@@ -11,6 +12,12 @@ from lossyloop.core.linalg import copy, multiply_nt
 
 REJECTIONS = 16  # draws of a row that may miss the box before a Markov chain takes over
 SWEEPS = 12  # of that chain
+
+
+def confidence_radius(now: Situation) -> float:
+    """β, such that V(θ) ≤ β² with posterior probability 1 − 1/t: Laurent and Massart's χ² bound."""
+    entries, surprise = now.belief.mean.size, math.log(now.tick + 2)
+    return math.sqrt(entries + 2 * math.sqrt(entries * surprise) + 2 * surprise)
 
 
 def draw(belief: Belief, random: np.random.Generator, inflation: float = 1.0) -> Matrix:

@@ -1,0 +1,17 @@
+"""Input perturbation: certainty equivalence with a dither that fades."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from lossyloop.controller.episodes import EpisodicLearner
+from lossyloop.controller.learner import Situation
+from lossyloop.core.arrays import Matrix
+
+
+class InputPerturbation(EpisodicLearner):
+    """Adds Gaussian noise of size `dither` · t^−¼, with t taken at the episode's start."""
+
+    OPTIONS: ClassVar[Mapping[str, float]] = {"dither": 0.3}
+
+    def dither(self, now: Situation, ticks: int) -> Matrix:
+        return self.noise(now, ticks, self.setup.options["dither"] * (now.tick + 1) ** -0.25)

@@ -1,0 +1,19 @@
+"""Optimism in the face of uncertainty (Abbasi-Yadkori and Szepesvári)."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from lossyloop.controller.episodes import EpisodicLearner
+from lossyloop.controller.learner import Situation
+from lossyloop.controller.optimism import optimistic_model
+from lossyloop.controller.sampling import confidence_radius
+from lossyloop.core.arrays import Matrix
+
+
+class OFULQ(EpisodicLearner):
+    """Minimises J(θ) subject to V(θ) ≤ (`radius` · β)²."""
+
+    OPTIONS: ClassVar[Mapping[str, float]] = {"radius": 0.1}
+
+    def model(self, now: Situation) -> Matrix:
+        return optimistic_model(now, radius=self.setup.options["radius"] * confidence_radius(now))

@@ -1,0 +1,27 @@
+"""Randomised certainty equivalence (Faradonbeh, Tewari and Michailidis)."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from lossyloop.controller.episodes import EpisodicLearner
+from lossyloop.controller.learner import Situation
+from lossyloop.core.arrays import Matrix
+
+
+class RCE(EpisodicLearner):
+    """Adds independent noise to each entry of the estimate, of size `spread` · t^−¼.
+
+    An entry's unit is its row's noise level over its column's root mean square.
+    """
+
+    OPTIONS: ClassVar[Mapping[str, float]] = {"spread": 0.1}
+    ATTEMPTS = 10
+
+    def model(self, now: Situation) -> Matrix:
+        belief = now.belief
+        t = belief.samples + 1
+        unit = np.sqrt(t * belief.noise_variance[:, None] / (belief.root**2).sum(axis=0))
+        std: Matrix = self.setup.options["spread"] * t**-0.25 * unit
+        return belief.mean + std * self.setup.random.standard_normal(std.shape)
