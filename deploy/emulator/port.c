@@ -1,0 +1,24 @@
+#define _GNU_SOURCE
+#include "port.h"
+
+#include <asm/termbits.h>  // unlike termios.h, it gives any baud rate as a number
+#include <err.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+
+int open_port(const char **name) {
+  const int port = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
+  if (port < 0 || grantpt(port) || unlockpt(port)) err(1, "cannot make a pseudo-terminal");
+  *name = ptsname(port);
+  // The far end stays open here too, so that hosts can come and go with no hang-up.
+  const struct termios2 raw = {.c_cflag = B115200 | CS8 | CREAD | CLOCAL, .c_cc[VMIN] = 1};
+  if (open(*name, O_RDWR | O_NOCTTY) < 0 || ioctl(port, TCSETS2, &raw)) err(1, "%s", *name);
+  return port;
+}
+
+unsigned host_baud(int port) {
+  struct termios2 settings;
+  if (ioctl(port, TCGETS2, &settings)) err(1, "cannot read the port's settings");
+  return settings.c_ospeed;
+}

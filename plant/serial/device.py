@@ -1,0 +1,131 @@
+"""A board as a plant. It owns the clock, and reports what its outputs really did."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from lossyloop.core.errors import InputError
+from lossyloop.plant.device import Device, Reading
+from lossyloop.plant.serial import fit
+from lossyloop.plant.serial.handshake import connecting, identify, ping
+from lossyloop.plant.serial.link import Link
+from lossyloop.plant.serial.protocol import TICKS, Identity
+from lossyloop.plant.serial.session import Session
+from lossyloop.plant.settings import PlantSettings
+
+SILENCE_S = 0.2  # with no sample for this long, and for SILENT_TICKS, the board counts as lost
+SILENT_TICKS = 2.5
+TIMING_S = 0.7  # how long a link may take to show that it is fast enough
+PINGS = 5
+
+
+class SerialDevice(Device):
+    self_timed = True
+
+    def __init__(self, settings: PlantSettings) -> None:
+        if settings.port is None or settings.period_s is None:
+            raise InputError("plant: a serial plant needs a port and run.rate_hz")
+        self._period_s = period_s = settings.period_s
+        with connecting(settings.port, settings.baud) as link:
+            number, board = identify(link)
+            fit.check_channels(settings, board)
+            self._drives = fit.fit_drives(settings, board)
+            round_trip_s = self._time_link(settings, link, number, board)
+            timeout_s = fit.fit_timeout(settings, board, period_s, self.switch_offset)
+            times_s = (period_s, self.switch_offset * period_s, timeout_s)
+            holds = settings.actuation.on_drop == "hold"
+            start = (*(round(s * 1e6) for s in times_s), holds, *(d.slew for d in self._drives))
+            self._session = Session(link, number, board, start)
+        # A mixed rig's sensors are simulated, and the board's own are not used.
+        self._calibration = [] if settings.model else [s[2:] for s in settings.sensors]
+        self.sensors, self.actuators = len(self._calibration), len(self._drives)
+        self._silence_s = max(SILENCE_S, SILENT_TICKS * period_s)
+        self._first_sample_s = SILENCE_S + round_trip_s
+        self._tick: int | None = None  # the board's number for the last sample
+        self._read_at: float | None = None
+        self._sighted = False
+
+    def _time_link(
+        self, settings: PlantSettings, link: Link, number: int, board: Identity
+    ) -> float:
+        """Set the offsets by the best round trip, since slower ones show only a busy host."""
+        best_s, pings, deadline = math.inf, 0, time.monotonic() + TIMING_S
+        while True:
+            best_s, pings = min(best_s, ping(link, number, board)[0]), pings + 1
+            self.switch_offset = fit.choose_offset(settings, self._period_s, best_s)
+            self.write_by = self.switch_offset - best_s / self._period_s
+            if (self.write_by > 0 and pings >= PINGS) or time.monotonic() > deadline:
+                break
+        if self.write_by <= 0:
+            raise InputError(
+                f"run.rate_hz: an exchange with the board takes {best_s * 1e3:.1f} ms, but its "
+                f"outputs switch {self.switch_offset * self._period_s * 1e3:.1f} ms after the "
+                f"sample. Run at up to {fit.highest_rate(best_s):.3g} Hz with the default "
+                "switch_offset, or raise the baud rate"
+            )
+        return best_s
+
+    def start(self) -> None:
+        self._session.start()
+
+    def read(self) -> Reading:
+        session = self._session
+        now = since = began = time.monotonic()
+        while True:
+            was_running = session.running
+            if sample := session.newest_sample():
+                if reading := self._reading(sample):
+                    return reading
+            elif not session.running:
+                # The controller hears of a gap at once, and then about once a tick.
+                if self._tick is not None or now - began >= max(self._period_s, SILENCE_S / 2):
+                    return self._lost()
+            elif not was_running:
+                since = time.monotonic()
+            if session.running and now - since > self._patience_s():
+                session.restart()
+                return self._lost()
+            now = time.monotonic()  # before the next look, so that a stalled host is not silence
+
+    def write(self, u: Sequence[float], fresh: bool) -> None:
+        if self._tick is None:
+            return
+        counts = []
+        for value, (scale, offset, lowest, highest, _) in zip(u, self._drives, strict=True):
+            raw = (value - offset) / scale
+            counts.append(lowest if raw < lowest else highest if raw > highest else round(raw))
+        # With no reading no state limit is checked, so a blind command must not renew the timeout.
+        self._session.command(self._tick, counts, fresh and self._sighted)
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _patience_s(self) -> float:
+        return self._first_sample_s if self._tick is None else self._silence_s
+
+    def _reading(self, sample: tuple[Any, ...]) -> Reading | None:
+        """None for a sample that is no newer than the last."""
+        tick = sample[2]
+        if self._tick is None:
+            elapsed = self._ticks_by_host_clock()
+        elif not 0 < (elapsed := (tick - self._tick) % TICKS) < TICKS // 2:
+            return None
+        self._tick, self._read_at = tick, time.monotonic()
+        x, applied = [], []
+        for i, (scale, offset) in enumerate(self._calibration, 5):
+            x.append(scale * sample[i] + offset)
+        for i, drive in enumerate(self._drives, -self.actuators):
+            applied.append(drive[0] * sample[i] + drive[1])
+        self._sighted = math.isfinite(sum(x))
+        return Reading(x if self._sighted else None, applied, sample[4], elapsed)
+
+    def _lost(self) -> Reading:
+        elapsed = self._ticks_by_host_clock()
+        self._tick, self._read_at = None, time.monotonic()
+        return Reading(None, None, False, elapsed)
+
+    def _ticks_by_host_clock(self) -> int:
+        if self._read_at is None:
+            return 1
+        return max(1, round((time.monotonic() - self._read_at) / self._period_s))
