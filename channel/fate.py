@@ -53,6 +53,10 @@ class Fault(ABC):
     def read(cls, section: Section, context: Context) -> Any:
         """Check the fault's keys. Returns what `apply` needs, or None where the fault is off."""
 
+    @classmethod
+    def prepare(cls, setting: Any) -> None:
+        """Compile whatever `apply` will need."""
+
     @abstractmethod
     def apply(self, setting: Any, first_tick: int, fates: Fates) -> None:
         """Decide the fates from `first_tick` on, alike however the ticks are cut into calls."""

@@ -10,6 +10,7 @@ from lossyloop.channel.settings import Route
 from lossyloop.core.seeds import stream
 
 BLOCK = 512
+MAX_CATCH_UP = 1 << 21  # past this, a restarted channel's fates are as likely, but not the same
 
 
 class Lane:
@@ -21,12 +22,16 @@ class Lane:
         self._drawn = 0
         self._recent: list[tuple[int, float, float]] = []  # the fates up to `_drawn`
         self._drop_rate: float | None = None
+        for conditions in route.conditions:  # so that no kernel is first compiled in mid-run
+            for kind, setting in conditions.items():
+                kind.prepare(setting)
 
     def fate(self, tick: int) -> tuple[int, float, float]:
         """The flags, delay and signal of a tick that is not far in the past."""
         if tick >= self._drawn:
-            while tick - self._drawn > 2 * BLOCK:  # after a restart
-                self.draw(min(tick - self._drawn - BLOCK, 1 << 20))
+            if tick - self._drawn > 2 * BLOCK:  # after a restart
+                self._drawn = max(self._drawn, tick - MAX_CATCH_UP)
+                self.draw(tick - self._drawn - BLOCK)
                 self._recent.clear()
             fates = self.draw(tick - self._drawn + BLOCK)
             self._recent[:-BLOCK] = []

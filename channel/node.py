@@ -93,7 +93,7 @@ class ChannelNode:
         return self.for_controller(tick + 1)
 
     def relay_command(self, packet: bytes, command: Command) -> Delivery:
-        """Lock-step: the controller has answered. Returns what reaches the plant within the tick."""
+        """Lock-step: the controller has answered. Returns what reaches the plant in the tick."""
         if command.inputs:
             self.send_command(packet, command, max(self.tick, self.to_controller.last_arrival))
         return self.for_plant(self.tick + 1)

@@ -11,7 +11,7 @@ from lossyloop.channel.faults import FAULTS
 from lossyloop.core.errors import InputError
 from lossyloop.core.section import Section
 
-MAX_LINKS = 32
+MAX_LINKS = 16
 MEASUREMENT = "measurement_"
 
 _COMMAND_KEYS = tuple(key for fault in FAULTS for key in fault.KEYS)
@@ -34,6 +34,11 @@ class Route(NamedTuple):
     usual: Conditions
     schedule: list[Spell]
 
+    @property
+    def conditions(self) -> list[Conditions]:
+        """Every set of conditions that occurs."""
+        return [self.usual, *(spell.conditions for spell in self.schedule)]
+
 
 @dataclass(frozen=True)
 class ChannelSettings:
@@ -43,9 +48,7 @@ class ChannelSettings:
     @property
     def conditions(self) -> list[Conditions]:
         """Every set of conditions that occurs, in either direction."""
-        routes = [self.measurements, *self.links]
-        scheduled = [spell.conditions for route in routes for spell in route.schedule]
-        return [route.usual for route in routes] + scheduled
+        return [each for route in (self.measurements, *self.links) for each in route.conditions]
 
 
 def read_channel(section: Section, period_s: float | None, folder: Path) -> ChannelSettings:

@@ -65,6 +65,7 @@ class Controller:
     ) -> None:  # fmt: skip
         self.settings, self.layout, self._seed = settings, layout, seed
         self.submit: Submit | None = None  # set it to plan off the tick's path
+        self.setpoint: list[float] | None = None
         self.plans = 0
         self._pending: Future[Plan] | None = None
         self._outputs, self._inputs = (layout.outputs,), (layout.inputs,)
@@ -89,7 +90,8 @@ class Controller:
         self._step = bind(kernels.step, self.memory, self.dither, _UNKNOWN, _UNKNOWN, 0, _UNKNOWN)
 
         built_in = settings.learner.__module__.startswith("lossyloop.")
-        if built_in and (key := (settings.learner, layout)) not in _rehearsed:
+        branches = settings.warmup_steps is None, bool(np.isfinite([prior.low, prior.high]).any())
+        if built_in and (key := (settings.learner, layout, *branches)) not in _rehearsed:
             _rehearsed.add(key)
             Controller.assemble(Q, R, settings, actuators, layout, seed)._rehearse()
 
@@ -169,6 +171,10 @@ class Controller:
         elif self._pending.done():
             ready, self._pending = self._pending, None
             self._adopt(ready.result())
+
+    def snapshot(self) -> dict[str, Any]:
+        """The estimate and the gain, for the record."""
+        return {"estimate": self.estimate, "gain": self.gain}
 
     def state(self) -> dict[str, Any]:
         """What has been learned, as plain values that `restore` takes."""
@@ -260,6 +266,7 @@ class Controller:
             self._step(self.memory, self.dither, x, applied, DELIVERED, u)
         self._status["seen"] += self.settings.warmup_steps or 0
         self.replan()
+        self.command(int(self._status["tick"]) + 1, 2)
 
 
 _LEARNED = ("seen", "samples", "episode_ticks", "reports", "drops", "after_drop", "repeats")

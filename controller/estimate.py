@@ -1,16 +1,19 @@
 """What the controller has learned, in the terms that users see."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from lossyloop.controller.posterior import Belief
 from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.encoding import Keyed
 from lossyloop.core.layout import Layout
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Estimate(Keyed):
     A: Matrix  # with a history of outputs, a block for each, newest first
     B: Matrix  # summed over this tick's input and the earlier ones
     A_std: Matrix
@@ -20,6 +23,14 @@ class Estimate:
     mean_burst_length: float | None  # None where the drops do not cluster
     model: Matrix  # the whole θ
     layout: Layout
+
+    @classmethod
+    def from_plain(cls, plain: Mapping[str, Any]) -> "Estimate":
+        values: dict[str, Any] = {
+            key: np.array(value, float) if isinstance(value, list) else value
+            for key, value in plain.items()
+        }
+        return cls(**values | {"layout": Layout(*plain["layout"])})
 
 
 def describe(

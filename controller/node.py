@@ -87,9 +87,9 @@ class ControllerNode:
         self.router = (
             Router(welcome, controller.settings.link_choice, seed) if welcome.links > 1 else None
         )
-        self._signals = [0.0] * (welcome.links if welcome.signals else 0)
+        self.signals = [0.0] * (welcome.links if welcome.signals else 0)
         self._lead, self._count = Lead(), 1 + controller.settings.lookahead
-        self._heard_at, self._snapshot_at = NONE, 0
+        self._heard_at, self.snapshot_at = NONE, 0
         self._unknown_input = [math.nan] * self.plant.actuators
         width = self.plant.sensors * (1 + self.plant.setpoint) + self.plant.actuators
         self._no_measurement = (NONE, *[math.nan] * width, NONE, NONE)
@@ -108,8 +108,8 @@ class ControllerNode:
         `tick` is the present one in lock-step. In real time it is None: the newest measurement
         sets the clock, and packets that bring nothing new get no answer.
         """
-        if signals is not None and len(signals) == len(self._signals):
-            self._signals = signals
+        if signals is not None and len(signals) == len(self.signals):
+            self.signals = signals
         newest = None
         for packet in packets:
             if measurement := self._check(decode(packet), newest.tick if newest else self.seen):
@@ -133,17 +133,17 @@ class ControllerNode:
             else:
                 inputs = controller.command(first, self._count).tolist()
             if self.router:
-                link = self.router.choose(first, self._signals)
+                link = self.router.choose(first, self.signals)
         sent = (first, *inputs[0]) if inputs else (NONE, *self._unknown_input)
         self.record.row(
-            tick, *heard, *self._signals, *sent, link, controller.plans, controller.planning
+            tick, *heard, *self.signals, *sent, link, controller.plans, controller.planning
         )
         return Command(self.plant.run, tick, max(self.seen, 0), first, inputs, link)
 
     def take_snapshot(self, always: bool = False) -> None:
         """Note the estimate in the record, if that is due. It is done after a command has left."""
-        if self.tick >= self._snapshot_at or always:
-            self._snapshot_at = next_snapshot(self.tick)
+        if self.tick >= self.snapshot_at or always:
+            self.snapshot_at = next_snapshot(self.tick)
             self.record.event("estimate", tick=self.tick, **self.controller.snapshot())
 
     def state(self) -> dict[str, Any]:

@@ -49,7 +49,7 @@ class Scenario:
         return Layout(len(self.Q), len(self.R), holds=self.plant.actuation.on_drop == "hold")
 
     def replace(self, changes: Mapping[str, Any]) -> "Scenario":
-        """A checked copy with some keys changed, named like `channel.drop_rate`. None removes one."""
+        """A checked copy with keys like `channel.drop_rate` changed. None removes one."""
         source: Any = self.source
         for key, value in changes.items():
             source = _replaced(source, key.split("."), value)
@@ -150,7 +150,7 @@ def _stated_size(cost: Section, weight: str, largest: str) -> int:
 
 
 def _read_weight(cost: Section, weight: str, largest: str, size: int) -> Matrix:
-    """The weight itself, or by Bryson's rule: one over the square of the largest acceptable value."""
+    """The weight itself, or by Bryson's rule: one over the largest acceptable value, squared."""
     value = cost.get(weight, 1.0)
     if largest in cost:
         if weight in cost:

@@ -33,6 +33,9 @@ class Device(ABC):
     self_timed = False
     """Whether `read` waits for the device's own clock. If not, the plant process paces it."""
 
+    keeps_moving = True
+    """Whether the plant goes on while the host is late, as a real one does."""
+
     def start(self) -> None:  # noqa: B027
         """Arm the actuators, just before the first `read`."""
 

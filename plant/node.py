@@ -17,7 +17,7 @@ from lossyloop.core.messages import (
     encode,
 )
 from lossyloop.core.record import Recorder
-from lossyloop.plant.device import Device, Reading
+from lossyloop.plant.device import Reading
 from lossyloop.plant.safety import choose_input, first_out_of_bounds, new_guard, violation
 from lossyloop.plant.setpoints import Setpoints
 from lossyloop.plant.settings import PlantSettings
@@ -32,26 +32,26 @@ def plant_columns(info: PlantInfo) -> np.dtype[np.void]:
             ("x", "<f8", (info.sensors,)),
             ("applied", "<f8", (info.actuators,)),
             ("setpoint", "<f8", (info.sensors if info.setpoint else 0,)),
+            ("delivered", "i1"),
             ("round_trip_us", "<f4"),  # of a command that arrived in this tick
             ("missed", "<i2"),  # ticks whose command arrived in this tick, too late
-            ("skipped", "<i2"),  # ticks that an overrun left out after this one
-            ("delivered", "<i8"),
+            ("skipped", "<i4"),  # ticks that an overrun left out after this one
         ]
     )
 
 
 def describe_plant(
-    run: str, settings: PlantSettings, device: Device, setpoints: Setpoints
+    run: str, settings: PlantSettings, switch_offset: float, setpoints: Setpoints
 ) -> PlantInfo:
     signals = settings.sensors + settings.actuators
     return PlantInfo(
         run=run,
-        sensors=device.sensors,
-        actuators=device.actuators,
+        sensors=len(settings.sensors),
+        actuators=len(settings.actuators),
         actuation=settings.actuation,
         period_s=settings.period_s,
         real_time=settings.real_time,
-        switch_offset=device.switch_offset,
+        switch_offset=switch_offset,
         timeout_ticks=settings.timeout_ticks,
         setpoint=bool(setpoints.starts),
         names=[signal.name for signal in signals],
@@ -76,6 +76,7 @@ class PlantNode:
         self._inputs: dict[int, tuple[int, list[float]]] = {}  # tick: (measurement seen, input)
         self._starved: OrderedDict[int, None] = OrderedDict()  # recent ticks that had no command
         self._sent_at = [(-1, 0.0)] * MAX_LEAD
+        self._received = [(-1, -1)] * MAX_LEAD  # recent commands, by their `tick` and `seen`
         self._open, self._heard = 0, -1  # the first undecided tick; that of the last arrival
         self._lag: int | None = None
         self._missed, self._round_trip, self._delivered = 0, math.nan, False
@@ -121,9 +122,10 @@ class PlantNode:
         applied = reading.applied if known else [math.nan] * self.info.actuators
         delivered = self._delivered and reading.on_time
         self._missed += self._delivered and not delivered
+        skipped = min(skipped + reading.elapsed - 1, 2**31 - 1)
         self.record.row(
             self.tick, self._time_s, *self._x, *applied or (), *self._setpoint or (),
-            self._round_trip, min(self._missed, 32767), min(skipped + reading.elapsed - 1, 32767), delivered,
+            delivered, self._round_trip, min(self._missed, 2**15 - 1), skipped,
         )  # fmt: skip
         self._missed, self._round_trip = 0, math.nan
         self.steps += 1
@@ -143,7 +145,7 @@ class PlantNode:
 
     @property
     def has_best_input(self) -> bool:
-        """Whether this tick's input is based on this tick's measurement, so none better can come."""
+        """Whether this tick's input rests on this tick's measurement: no better can come."""
         return self._inputs.get(self.tick, (-1,))[0] == self.tick
 
     @property
@@ -151,7 +153,7 @@ class PlantNode:
         return self.tick in self._inputs
 
     def decide(self, overrun: bool = False) -> tuple[list[float], bool]:
-        """This tick's input, and whether it is a command's. After an overrun it is too late for one."""
+        """This tick's input, and whether it is a command's. An overrun is too late for one."""
         entry = self._inputs.pop(self.tick, None)
         command = np.array(entry[1]) if entry else self.guard.applied
         usable = entry is not None and not overrun
@@ -179,7 +181,11 @@ class PlantNode:
         return command.seen <= self.tick and command.first <= self.tick + MAX_LEAD
 
     def _accept(self, command: Command, now: float) -> None:
-        seen, used = command.seen, False
+        seen, used, slot = command.seen, False, command.tick % MAX_LEAD
+        if self._received[slot] == (identity := (command.tick, seen)):
+            self.rejected["duplicate"] += 1
+            return
+        self._received[slot] = identity
         for tick, u in enumerate(command.inputs, command.first):
             if tick < self._open:
                 if tick in self._starved:
@@ -190,7 +196,7 @@ class PlantNode:
         if used:
             self._heard = self._open
         else:
-            self.rejected["late_or_duplicate"] += 1
+            self.rejected["late"] += 1
         lag = max(self._open - command.tick, 0)
         self._lag = lag if self._lag is None else min(self._lag, lag)
         sent_tick, sent_at = self._sent_at[seen % MAX_LEAD]

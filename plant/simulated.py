@@ -41,6 +41,8 @@ def advance(system: System, applied: Vector, noise: Matrix, row: int) -> None:
 class SimulatedPlant(Device):
     """The whole tick is its deadline, and the input then acts for the whole tick."""
 
+    keeps_moving = False
+
     def __init__(self, model: Model, seed: int) -> None:
         self.sensors, self.actuators = model.sizes
         dynamics = np.column_stack([model.A, model.B, model.noise_std])

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from lossyloop.channel.fate import Context, Fate, Fates, Fault
 from lossyloop.core.arrays import Vector
 from lossyloop.core.jit import tick_kernel
@@ -24,6 +26,10 @@ class Fading(Fault):
             return None
         memory = math.exp(-1 / section.number(ticks, 50.0, low=1))
         return memory, section.number(margin, 1.0, low=-math.inf), section.number(blur, 0.5)
+
+    @classmethod
+    def prepare(cls, setting: object) -> None:
+        _wander(0.0, 0.0, np.zeros(0), np.zeros(0))
 
     def apply(self, setting: tuple[float, float, float], first_tick: int, fates: Fates) -> None:
         memory, margin, blur = setting

@@ -27,6 +27,11 @@ class Loss(Fault):
             )
         return (rate, length) if rate else None
 
+    @classmethod
+    def prepare(cls, setting: tuple[float, float | None]) -> None:
+        if setting[1] is not None:
+            _follow_chain(np.zeros(0), 0.0, 0.0, False, np.zeros(0, bool))
+
     def apply(self, setting: tuple[float, float | None], first_tick: int, fates: Fates) -> None:
         rate, length = setting
         draws = self.random.random(len(fates.flags))

@@ -10,7 +10,7 @@ import sys
 
 import typer
 
-from lossyloop.cli.terminal import say
+from lossyloop.cli.terminal import EXIT_STATUS, say
 from lossyloop.core.errors import InputError, RunCutShort
 
 
@@ -38,4 +38,4 @@ def main() -> None:
         sys.exit(2)
     except RunCutShort as error:
         say(f"error: {error}")
-        sys.exit(3)
+        sys.exit(EXIT_STATUS[error.status])

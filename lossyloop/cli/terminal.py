@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+EXIT_STATUS = {"completed": 0, "diverged": 3, "tripped": 3, "peer_lost": 3, "interrupted": 130}
+
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 
 

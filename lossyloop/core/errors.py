@@ -25,3 +25,21 @@ class Diverged(RunCutShort):
     """The state of a simulated plant has run away."""
 
     status = "diverged"
+
+
+class Interrupted(RunCutShort):
+    """The user has asked for the run to stop. Commands exit with 130."""
+
+    status = "interrupted"
+
+
+class Terminated(RunCutShort):
+    """This one process was told to end. In real time the others carry on, as after a crash."""
+
+
+class RunEnded(RunCutShort):
+    """Another process has said goodbye."""
+
+    def __init__(self, status: str, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status

@@ -4,8 +4,9 @@
 event. Both only grow, so a file that is cut anywhere still holds its whole rows and lines.
 """
 
+import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from lossyloop.core.encoding import to_plain
 from lossyloop.core.errors import InputError
+from lossyloop.core.stopping import Ending
 
 FORMAT = 1
 BLOCK_BYTES = 1 << 22  # how much of a part is in memory at once
@@ -48,17 +50,23 @@ class Recorder:
 
     def close(self) -> None:
         """Flush for the last time."""
+        self.flush()
+
+    def finish(self, ending: Ending, rejected: Mapping[str, int], **details: Any) -> Ending:
+        """Note how the run ended, and close. Returns the ending, which a full disk changes."""
+        try:
+            self.event("end", **ending._asdict(), rejected=dict(rejected), **details)
+            self.close()
+        except OSError as error:
+            return Ending.of(error)
+        return ending
 
 
 class PartWriter(Recorder):
     """Starts a part, or carries on with this run's part after a restart."""
 
     def __init__(self, folder: Path, name: str, run: str, dtype: np.dtype[np.void]) -> None:
-        fields = [(column, dtype[column]) for column in dtype.names or ()]
-        codes = (
-            f"{kind.itemsize // kind.base.itemsize}{_CODES[kind.base.str]}" for _, kind in fields
-        )
-        self._pack = struct.Struct("<" + "".join(codes)).pack
+        self._pack = row_packer(dtype)
         folder.mkdir(parents=True, exist_ok=True)
         part = Part(folder, name)
         if part.run not in (None, run):
@@ -67,7 +75,7 @@ class PartWriter(Recorder):
         self._ticks = part.ticks_path.open("ab", buffering=1 << 16)
         self._ticks.truncate(part.start + self.rows * dtype.itemsize)
         if part.run is None:
-            columns = [(column, kind.base.str, list(kind.shape)) for column, kind in fields]
+            columns = [(column, kind.base.str, list(kind.shape)) for column, kind in _fields(dtype)]
             self._ticks.write(msgspec.json.encode(Header(FORMAT, run, columns)) + b"\n")
         self._events = part.events_path.open("ab")
         self._events.truncate(sum(map(len, part.lines())))
@@ -95,6 +103,16 @@ class PartWriter(Recorder):
 
 
 _CODES = {"<f8": "d", "<f4": "f", "<i8": "q", "<i4": "i", "<i2": "h", "|i1": "b", "|u1": "B"}
+
+
+def _fields(dtype: np.dtype[np.void]) -> list[tuple[str, np.dtype[Any]]]:
+    return [(name, dtype[name]) for name in dtype.names or ()]
+
+
+def row_packer(dtype: np.dtype[np.void]) -> Callable[..., bytes]:
+    """A function from a row's numbers, flat, to its bytes."""
+    codes = (f"{math.prod(kind.shape)}{_CODES[kind.base.str]}" for _, kind in _fields(dtype))
+    return struct.Struct("<" + "".join(codes)).pack
 
 
 class Part:

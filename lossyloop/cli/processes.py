@@ -1,0 +1,104 @@
+"""`lossyloop plant`, `channel` and `controller`: one process each, started in any order."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lossyloop.cli import options
+from lossyloop.cli.outcome import conclude, warn_past_limit
+from lossyloop.cli.terminal import EXIT_STATUS, JsonFlag, say
+
+if TYPE_CHECKING:
+    from lossyloop.core.stopping import Ending
+    from lossyloop.loop.roles import Job
+
+app = typer.Typer()
+
+PANEL = "Run one process of a loop"
+DEFAULT_ADDRESS = "tcp://127.0.0.1:5570"
+
+Address = Annotated[
+    str,
+    typer.Option(
+        "--address", "--connect", "--listen", metavar="ADDRESS", help="The channel's address."
+    ),
+]
+
+
+@app.command(rich_help_panel=PANEL)
+def plant(
+    scenario: options.ScenarioArgument = "demo",
+    address: Address = DEFAULT_ADDRESS,
+    steps: options.Steps = None,
+    seed: options.Seed = None,
+    rate: options.Rate = None,
+    drop_rate: options.DropRate = None,
+    port: options.Port = None,
+    plant_class: options.PlantClass = None,
+    out: options.Out = None,
+    json: JsonFlag = False,
+) -> None:
+    """The plant, simulated or real. It keeps the clock, and prints the summary."""
+    from lossyloop.core.plugins import load_class
+    from lossyloop.loop.roles import Job
+    from lossyloop.runs import Run
+
+    loaded = options.prepare(
+        scenario, steps=steps, seed=seed, rate_hz=rate, port=port, drop_rate=drop_rate
+    )
+    warn_past_limit(loaded)
+    job = Job(loaded, address, out, rig=load_class(plant_class) if plant_class else None)
+    ending = _serve("plant", job)
+    assert job.folder is not None
+    record = Run(job.folder)
+    record.save_summary(summary := record.summarise(ending))
+    conclude(summary, job.folder, json)
+
+
+@app.command(rich_help_panel=PANEL)
+def channel(
+    scenario: options.ScenarioArgument = "demo",
+    address: Address = DEFAULT_ADDRESS,
+    drop_rate: options.DropRate = None,
+    seed: options.Seed = None,
+    rate: options.Rate = None,
+    out: options.Out = None,
+) -> None:
+    """The channel, which the other two connect to."""
+    from lossyloop.loop.roles import Job
+
+    loaded = options.prepare(scenario, drop_rate=drop_rate, seed=seed, rate_hz=rate)
+    _exit(_serve("channel", Job(loaded, address, out)))
+
+
+@app.command(rich_help_panel=PANEL)
+def controller(
+    scenario: options.ScenarioArgument = "demo",
+    address: Address = DEFAULT_ADDRESS,
+    learner: options.Learner = None,
+    drop_rate: options.DropRate = None,
+    seed: options.Seed = None,
+    resume: options.Resume = None,
+    out: options.Out = None,
+) -> None:
+    """The controller. Restarted within a run, it carries on from its checkpoint."""
+    from lossyloop.controller.checkpoint import load_checkpoint
+    from lossyloop.loop.roles import Job
+
+    loaded = options.prepare(scenario, learner, drop_rate=drop_rate, seed=seed)
+    saved = load_checkpoint(resume) if resume else None
+    _exit(_serve("controller", Job(loaded, address, out, saved=saved)))
+
+
+def _serve(role: str, job: "Job") -> "Ending":
+    from lossyloop.core.stopping import Stop
+    from lossyloop.loop.roles import ROLES
+
+    with Stop().on_signals() as stop:
+        say(f"The {role} is waiting for the others at {job.address}")
+        return ROLES[role](job, stop)
+
+
+def _exit(ending: "Ending") -> None:
+    say(": ".join(filter(None, ending)))
+    raise typer.Exit(EXIT_STATUS[ending.status])

@@ -1,0 +1,25 @@
+"""`lossyloop replay`."""
+
+import typer
+
+from lossyloop.cli import options
+from lossyloop.cli.terminal import JsonFlag, print_json
+
+app = typer.Typer()
+
+
+@app.command(rich_help_panel="Look at a run")
+def replay(
+    folder: options.RunFolder, learner: options.Learner = None, json: JsonFlag = False
+) -> None:
+    """Run the controller again on the recorded input. Exit with 1 if its commands differ."""
+    from lossyloop.replaying import replay
+
+    result = replay(folder, options.load_learner(learner))
+    if json:
+        print_json(result)
+    elif result.identical:
+        print(f"All {result.commands:,} commands are the same as the recorded ones.")
+    else:
+        print(f"The commands first differ at tick {result.first_difference}.")
+    raise typer.Exit(0 if result.identical else 1)

@@ -1,0 +1,67 @@
+"""Builds each node from a scenario. This is where it is decided who may know what."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lossyloop.channel.node import CHANNEL_COLUMNS
+from lossyloop.controller.controller import Controller
+from lossyloop.controller.learners.oracle import Oracle
+from lossyloop.controller.node import ControllerNode, controller_columns
+from lossyloop.core.errors import InputError
+from lossyloop.core.layout import Layout
+from lossyloop.core.messages import MAX_FRAME, Welcome, encode
+from lossyloop.core.record import PartWriter, Recorder
+from lossyloop.optimum import oracle_gain
+from lossyloop.scenario import Scenario
+
+
+def make_controller_node(
+    scenario: Scenario, welcome: Welcome, saved: dict[str, Any] | None = None
+) -> ControllerNode:
+    """The controller gets the cost, its own table and the handshake. Only the oracle gets more."""
+    plant, settings = welcome.plant, scenario.controller
+    sizes = len(scenario.Q), len(scenario.R)
+    if (plant.sensors, plant.actuators) != sizes:
+        raise InputError(
+            f"the plant has {plant.sensors} sensors and {plant.actuators} actuators, but the "
+            f"controller's scenario has {sizes[0]} and {sizes[1]}; give both the same scenario"
+        )
+    if 9 * plant.actuators * (settings.lookahead + 1) > MAX_FRAME // 4:
+        raise InputError("controller.lookahead: so many inputs do not fit in a packet; lower it")
+    if settings.learner is Oracle:
+        settings = dataclasses.replace(settings, initial_gain=oracle_gain(scenario))
+    holds = plant.actuation.on_drop == "hold"
+    layout = Layout(*sizes, memory=int(plant.switch_offset > 0), holds=holds)
+    controller = Controller.assemble(
+        scenario.Q, scenario.R, settings, plant.actuation, layout, scenario.seed
+    )
+    node = ControllerNode(controller, welcome, scenario.seed, Recorder())
+    if saved:
+        node.restore(saved)
+    return node
+
+
+def record_controller(
+    folder: Path, node: ControllerNode, welcome: Welcome, saved: dict[str, Any] | None
+) -> None:
+    """Open the controller's part, with all that a replay needs to build the same node."""
+    columns = controller_columns(welcome.plant, welcome.links if welcome.signals else 0)
+    node.record = open_part(
+        folder, "controller", welcome.plant.run, columns, welcome=encode(welcome), saved=saved
+    )
+
+
+def record_channel(folder: Path, run: str) -> Recorder:
+    return open_part(folder, "channel", run, CHANNEL_COLUMNS)
+
+
+def open_part(
+    folder: Path, name: str, run: str, columns: np.dtype[np.void], **start: Any
+) -> Recorder:
+    record = PartWriter(folder, name, run, columns)
+    record.event("start", **start)
+    record.flush()
+    return record

@@ -1,0 +1,181 @@
+"""The loop without its messages: a whole episode in each call, on the live loop's own kernels."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lossyloop.channel.fate import Fate, Fates
+from lossyloop.channel.faults.corruption import Corruption
+from lossyloop.channel.faults.loss import Loss
+from lossyloop.channel.faults.replay import Replay
+from lossyloop.channel.node import CHANNEL_COLUMNS, MEASUREMENTS, ChannelNode
+from lossyloop.controller import tick
+from lossyloop.controller.node import NONE, ControllerNode, controller_columns
+from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.jit import bind, tick_kernel
+from lossyloop.core.record import Rows
+from lossyloop.plant.device import Device
+from lossyloop.plant.node import PlantNode, plant_columns
+from lossyloop.plant.safety import Guard, choose_input, first_out_of_bounds, violation
+from lossyloop.plant.simulated import SimulatedPlant, System, advance
+from lossyloop.scenario import Scenario
+from lossyloop.tally import Tally
+
+BLOCK_NUMBERS = 1 << 15  # in each array of a block, so that a block stays in the cache
+
+DONE, PLAN_DUE, OUT_OF_BOUNDS = 0, 1, 2
+
+
+class Block(NamedTuple):
+    """Some ticks in a row: first what is drawn for them, and then what happens in them."""
+
+    noise: Matrix
+    arrives: NDArray[np.bool_]
+    x: Matrix
+    u: Matrix
+    applied: Matrix
+    delivered: NDArray[np.bool_]
+
+
+def can_batch(scenario: Scenario, device: Device) -> bool:
+    """Whether every measurement arrives, and every command is on time or lost."""
+    measurements, (commands, *more_links) = scenario.channel.measurements, scenario.channel.links
+    return (
+        type(device) is SimulatedPlant
+        and not (more_links or scenario.controller.lookahead)
+        and not any(measurements.conditions)
+        and all(set(faults) <= {Loss, Replay, Corruption} for faults in commands.conditions)
+    )
+
+
+@tick_kernel
+def run_episode(
+    memory: tick.Memory, dither: Matrix, system: System, guard: Guard, block: Block,
+    k: int, silent: int, planned: bool,
+) -> tuple[int, int, int]:  # fmt: skip
+    """Run from row `k` until a plan is due. With `planned`, that row has been observed already.
+
+    `silent` counts the ticks since a command arrived; it is -1 before the first tick.
+    Returns why it stopped, and `k` and `silent` to go on from.
+    """
+    while k < len(block.x):
+        if not planned:
+            if first_out_of_bounds(guard, system.output) >= 0:
+                return OUT_OF_BOUNDS, k, silent
+            applied = guard.applied[: 0 if silent < 0 else len(guard.applied)]
+            report = tick.UNREPORTED if silent < 0 else tick.LOST if silent else tick.DELIVERED
+            if tick.observe(memory, system.output, applied, report) == tick.PLAN_DUE:
+                return PLAN_DUE, k, silent
+        planned = False
+        tick.act(memory, dither, memory.state, memory.status[0].tick, block.u[k])
+        silent = 0 if block.arrives[k] else max(silent, 0) + 1
+        block.delivered[k] = choose_input(guard, block.u[k], block.arrives[k], silent)
+        for i in range(block.x.shape[1]):
+            block.x[k, i] = system.output[i]
+        for i in range(block.u.shape[1]):
+            block.applied[k, i] = guard.applied[i]
+        advance(system, guard.applied, block.noise, k)
+        k += 1
+    return DONE, k, silent
+
+
+class Batch:
+    """Moves the three nodes on as their own messages would, and writes the same record."""
+
+    def __init__(
+        self, scenario: Scenario, device: Device, plant: PlantNode, channel: ChannelNode,
+        node: ControllerNode, tally: Tally, *, recording: bool,
+    ) -> None:  # fmt: skip
+        assert isinstance(device, SimulatedPlant)
+        self._scenario, self._device, self._tally = scenario, device, tally
+        self._plant, self._channel, self._node, self._recording = plant, channel, node, recording
+        self._silent = -1
+        self._last = np.full(device.actuators, np.nan), NONE  # applied and delivered, a tick ago
+        block, controller = self._new_block(np.zeros(0, bool)), node.controller
+        example = controller.memory, controller.dither, device.system, plant.guard, block
+        self._run_episode = bind(run_episode, *example, 0, 0, True)
+
+    def advance(self, until: int) -> None:
+        size = BLOCK_NUMBERS // max(self._device.sensors, self._device.actuators)
+        while (start := self._plant.steps) < until:
+            stop = min(until, start + size, self._scenario.setpoints.next_change(start))
+            if self._recording:
+                stop = min(stop, self._node.snapshot_at + 1)
+            self._run_block(start, int(stop) - start)
+
+    def _new_block(self, arrives: NDArray[np.bool_]) -> Block:
+        ticks, n, m = len(arrives), self._device.sensors, self._device.actuators
+        happenings = (
+            np.empty((ticks, n)),
+            np.empty((ticks, m)),
+            np.empty((ticks, m)),
+            np.empty(ticks, bool),
+        )
+        return Block(self._device.draw_noise(ticks), arrives, *happenings)
+
+    def _run_block(self, start: int, ticks: int) -> None:
+        controller, system, guard = self._node.controller, self._device.system, self._plant.guard
+        fates = self._channel.links[0].draw(ticks)
+        block = self._new_block(fates.flags & int(Fate.LOST | Fate.CORRUPTED) == 0)
+        if (setpoint := self._scenario.setpoints.at(start)) is not None:
+            controller.setpoint = setpoint
+        plans = np.zeros(ticks, np.int32)
+        plans[0] = controller.plans
+        why, k, planned = PLAN_DUE, 0, False
+        try:
+            while why == PLAN_DUE:
+                why, k, self._silent = self._run_episode(
+                    controller.memory,
+                    controller.dither,
+                    system,
+                    guard,
+                    block,
+                    k,
+                    self._silent,
+                    planned,
+                )
+                if planned := why == PLAN_DUE:
+                    controller.replan()
+                    plans[k] = controller.plans
+        finally:
+            block = Block._make(column[:k] for column in block)
+            self._tally.add(
+                block.x if setpoint is None else block.x - setpoint, block.applied, block.delivered
+            )
+            self._plant.steps += k
+            if self._recording and k:
+                self._record(np.arange(start, start + k), block, fates, setpoint, plans[:k])
+        if why == OUT_OF_BOUNDS:
+            sensor = first_out_of_bounds(guard, system.output)
+            raise violation(self._scenario.plant, sensor, system.output[sensor], start + k)
+
+    def _record(
+        self, ticks: NDArray[np.int64], block: Block, fates: Fates,
+        setpoint: Vector | list[float] | None, plans: NDArray[np.int32],
+    ) -> None:  # fmt: skip
+        info, count = self._plant.info, len(ticks)
+        shared = {"step": ticks, "x": block.x, "setpoint": setpoint or 0.0}
+        self._plant.record.block(_rows(
+            plant_columns(info), count, **shared, time_s=ticks * (info.period_s or 1),
+            applied=block.applied, delivered=block.delivered, round_trip_us=np.nan,
+        ))  # fmt: skip
+        packets = _rows(CHANNEL_COLUMNS, 2 * count, step=ticks.repeat(2))
+        packets["link"][::2], packets["fate"][1::2] = MEASUREMENTS, fates.flags[:count]
+        self._channel.record.block(packets)
+        reported = np.append(self._last[1], block.delivered[:-1])
+        self._node.record.block(_rows(
+            controller_columns(info, 0), count, **shared, measured=ticks, first=ticks, u=block.u,
+            applied=np.vstack([self._last[0], block.applied[:-1]]), delivered=reported,
+            lag=np.where(reported == 1, 0, NONE), plans=np.maximum.accumulate(plans),
+        ))  # fmt: skip
+        self._last = block.applied[-1], int(block.delivered[-1])
+        self._node.tick = int(ticks[-1])
+        self._node.take_snapshot()
+
+
+def _rows(dtype: np.dtype[np.void], count: int, **columns: object) -> Rows:
+    rows = np.zeros(count, dtype)
+    for name, column in columns.items():
+        rows[name] = column
+    return rows

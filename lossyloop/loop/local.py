@@ -1,0 +1,141 @@
+"""The whole loop in one process, in lock-step."""
+
+import contextlib
+import time
+from pathlib import Path
+from typing import Any
+
+from lossyloop.channel.node import ChannelNode
+from lossyloop.controller.checkpoint import FILE_NAME, save_checkpoint
+from lossyloop.core.errors import InputError, RunCutShort
+from lossyloop.core.messages import Welcome, encode
+from lossyloop.core.record import Recorder
+from lossyloop.core.stopping import Ending
+from lossyloop.loop.assembly import (
+    make_controller_node,
+    open_part,
+    record_channel,
+    record_controller,
+)
+from lossyloop.loop.batch import Batch, can_batch
+from lossyloop.optimum import Optimum
+from lossyloop.plant.devices import open_device
+from lossyloop.plant.node import PlantNode, describe_plant, plant_columns
+from lossyloop.runs import Run, claim_folder, new_run_id
+from lossyloop.scenario import Scenario
+from lossyloop.summary import Summary, summarise
+from lossyloop.tally import Tally, TallyRecorder
+
+
+class LocalLoop:
+    """Call `advance` until it returns False, and then `finish`.
+
+    The nodes pass each other the frames that three processes would. Where nothing but lost
+    commands is in play, a `Batch` runs the same kernels without the frames.
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        folder: Path | None = None,
+        *,
+        run: str | None = None,
+        rig: Any = None,
+        saved: dict[str, Any] | None = None,
+        optimum: Optimum | None = None,
+        batch: bool = True,
+    ) -> None:
+        if scenario.plant.real_time:
+            raise InputError(
+                "run.rate_hz: real time needs three processes; remove it, or use `lossyloop run`"
+            )
+        self.scenario, self.folder = scenario, folder
+        self.ending: Ending | None = None
+        self.tally = Tally(scenario, optimum)
+        self._seconds = 0.0
+        self._device = open_device(scenario.plant, scenario.seed, rig)
+        run = run or (new_run_id() if folder else "local")
+        info = describe_plant(run, scenario.plant, self._device.switch_offset, scenario.setpoints)
+        self.channel = ChannelNode(scenario.channel, scenario.seed, Recorder())
+        welcome = Welcome(info, len(self.channel.links), self.channel.has_signals)
+        self.node = make_controller_node(scenario, welcome, saved)
+        self.controller = self.node.controller
+        record: Recorder = Recorder()
+        if folder:
+            claim_folder(folder, scenario, run)
+            record = open_part(folder, "plant", run, plant_columns(info))
+            self.channel.record = record_channel(folder, run)
+            record_controller(folder, self.node, welcome, saved)
+        self.plant = PlantNode(info, scenario.plant, scenario.setpoints, record)
+        self._batch = None
+        if batch and can_batch(scenario, self._device):
+            nodes = self.plant, self.channel, self.node
+            self._batch = Batch(scenario, self._device, *nodes, self.tally, recording=bool(folder))
+        else:
+            self.plant.record = TallyRecorder(self.tally, plant_columns(info), record)
+
+    def advance(self, until: int) -> bool:
+        """Run until this many ticks are done. Returns whether the run can go on."""
+        until, started = min(until, self.scenario.steps), time.perf_counter()
+        try:
+            if self._batch:
+                self._batch.advance(until)
+            else:
+                self._exchange(until)
+            for record in (self.plant.record, self.channel.record, self.node.record):
+                record.flush()
+        except (RunCutShort, OSError) as error:
+            self.ending = Ending.of(error)
+        except BaseException as error:
+            self.finish(Ending.of(error))
+            raise
+        self._seconds += time.perf_counter() - started
+        return self.ending is None and self.plant.steps < self.scenario.steps
+
+    def advance_briefly(self) -> bool:
+        """Run for about a tenth of a second, going by the pace so far."""
+        done = self.plant.steps
+        return self.advance(done + 1 + min(done, int(0.1 * done / (self._seconds + 1e-6))))
+
+    def finish(self, ending: Ending | None = None) -> Summary:
+        self._device.close()
+        ending = self.ending or ending or Ending()
+        plant, node = self.plant, self.node
+        ending = plant.record.finish(ending, plant.rejected, loop_seconds=self._seconds)
+        if self.folder:
+            ending = self._store(self.folder, ending)
+        summary = summarise(
+            self.scenario, ending, self.tally, loop_seconds=self._seconds,
+            rejected=plant.rejected + node.rejected, **self.controller.snapshot(),
+        )  # fmt: skip
+        if self.folder:
+            with contextlib.suppress(OSError):  # A full disk is in the summary already.
+                Run(self.folder).save_summary(summary)
+        return summary
+
+    def _store(self, folder: Path, ending: Ending) -> Ending:
+        try:
+            self.node.take_snapshot(always=True)
+            save_checkpoint(folder / FILE_NAME, self.node.state())
+        except OSError as error:
+            ending = Ending.of(error)
+        return self.node.record.finish(self.channel.record.finish(ending, {}), self.node.rejected)
+
+    def _exchange(self, until: int) -> None:
+        plant, channel, node, device = self.plant, self.channel, self.node, self._device
+        if plant.tick < 0:
+            device.start()
+            self._measurement = plant.measure(device.read(), 0.0)
+        while plant.steps < until:
+            delivery = channel.relay_measurement(self._measurement, plant.tick)
+            command = node.deliver(delivery.packets, delivery.signals, delivery.tick)
+            assert command is not None
+            for packet in channel.relay_command(encode(command), command).packets:
+                plant.receive(packet, 0.0)
+            device.write(*plant.decide())
+            if self.folder:
+                node.take_snapshot()
+            if plant.steps + 1 == self.scenario.steps:
+                plant.close_tick(device.read())
+            else:
+                self._measurement = plant.measure(device.read(), 0.0)

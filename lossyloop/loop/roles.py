@@ -1,0 +1,97 @@
+"""The three processes, from a scenario to an ending. The launcher and the commands both run these."""
+
+import gc
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lossyloop.channel.node import ChannelNode
+from lossyloop.channel.process import run_channel
+from lossyloop.channel.switchboard import Switchboard
+from lossyloop.controller.checkpoint import FILE_NAME, load_checkpoint
+from lossyloop.controller.process import run_controller
+from lossyloop.core import transport
+from lossyloop.core.errors import InputError
+from lossyloop.core.messages import Hello, PlantInfo
+from lossyloop.core.record import Recorder
+from lossyloop.core.seat import Seat
+from lossyloop.core.stopping import Ending, Stop
+from lossyloop.loop.assembly import (
+    make_controller_node,
+    open_part,
+    record_channel,
+    record_controller,
+)
+from lossyloop.plant.devices import open_device
+from lossyloop.plant.node import PlantNode, describe_plant, plant_columns
+from lossyloop.plant.process import run_plant
+from lossyloop.runs import claim_folder, default_folder, new_run_id
+from lossyloop.scenario import Scenario
+
+
+@dataclass
+class Job:
+    """What a process is started with."""
+
+    scenario: Scenario
+    address: str
+    folder: Path | None = None  # None: named after the run, once that is known
+    run: str = field(default_factory=new_run_id)  # the plant's word is final
+    rig: Any = None  # the class of the user's own plant
+    saved: dict[str, Any] | None = None  # a controller to resume
+
+    def claim(self, run: str) -> Path:
+        self.folder = self.folder or default_folder(run)
+        claim_folder(self.folder, self.scenario, run, shared=True)
+        return self.folder
+
+
+def serve_plant(job: Job, stop: Stop) -> Ending:
+    scenario = job.scenario
+    with (
+        closing(transport.connect(job.address)) as link,
+        closing(open_device(scenario.plant, scenario.seed, job.rig)) as device,
+    ):
+        info = describe_plant(job.run, scenario.plant, device.switch_offset, scenario.setpoints)
+        node = PlantNode(info, scenario.plant, scenario.setpoints, Recorder())
+        node.record = open_part(job.claim(job.run), "plant", job.run, plant_columns(info))
+        gc.freeze()  # so that no collection of all that was imported falls within a tick
+        return run_plant(
+            Seat(link, Hello("plant", job.run, info), stop), node, device, scenario.steps
+        )
+
+
+def serve_channel(job: Job, stop: Stop) -> Ending:
+    def open_record(plant: PlantInfo) -> Recorder:
+        return record_channel(job.claim(plant.run), plant.run)
+
+    with closing(transport.listen(job.address)) as hub:
+        node = ChannelNode(job.scenario.channel, job.scenario.seed, Recorder())
+        gc.freeze()
+        return run_channel(hub, Switchboard(node), open_record, stop)
+
+
+def serve_controller(job: Job, stop: Stop) -> Ending:
+    with closing(transport.connect(job.address)) as link:
+        seat = Seat(link, Hello("controller"), stop)
+        welcome = seat.join()
+        try:
+            folder = job.claim(welcome.plant.run)
+            checkpoint = folder / FILE_NAME
+            saved = load_checkpoint(checkpoint) if checkpoint.exists() else job.saved
+            node = make_controller_node(job.scenario, welcome, saved)
+            record_controller(folder, node, welcome, saved)
+        except InputError as error:
+            seat.leave(Ending.of(error))
+            raise
+        gc.freeze()
+        return run_controller(seat, node, checkpoint)
+
+
+ROLES: dict[str, Callable[[Job, Stop], Ending]] = {
+    "channel": serve_channel,
+    "controller": serve_controller,
+    "plant": serve_plant,
+}

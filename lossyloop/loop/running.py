@@ -1,0 +1,72 @@
+"""A recorded run from start to summary, in three processes or one."""
+
+import contextlib
+import dataclasses
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from lossyloop.channel.node import ChannelNode
+from lossyloop.core.errors import InputError
+from lossyloop.core.messages import Welcome
+from lossyloop.core.record import Recorder
+from lossyloop.core.stopping import Ending, Stop
+from lossyloop.loop.assembly import make_controller_node
+from lossyloop.loop.launcher import Role, launch, private_address
+from lossyloop.loop.local import LocalLoop
+from lossyloop.loop.roles import Job
+from lossyloop.plant.devices import open_device
+from lossyloop.plant.node import PlantNode, describe_plant
+from lossyloop.runs import Run, claim_folder
+from lossyloop.scenario import Scenario
+from lossyloop.summary import Summary
+
+Progress = Callable[[int], None]
+
+
+def run_in_processes(
+    scenario: Scenario, folder: Path, run: str, progress: Progress, *,
+    rig: Any = None, saved: dict[str, Any] | None = None, extras: Mapping[str, Role] = {},
+) -> Summary:  # fmt: skip
+    _load_kernels(scenario)
+    existed = folder.exists()
+    claim_folder(folder, scenario, run)
+    with Stop().on_signals() as stop, private_address() as address:
+        try:
+            ending = launch(Job(scenario, address, folder, run, rig, saved), stop, progress, extras)
+        except InputError:
+            if not len(Run(folder).plant):  # Nothing ran, so leave --out free for the next try.
+                shutil.rmtree(folder)
+                if existed:
+                    folder.mkdir()
+            raise
+    record = Run(folder)
+    record.scenario = scenario
+    summary = record.summarise(ending)
+    with contextlib.suppress(OSError):  # A full disk is in the summary already.
+        record.save_summary(summary)
+    return summary
+
+
+def run_in_process(
+    scenario: Scenario, folder: Path, run: str, progress: Progress, *,
+    rig: Any = None, saved: dict[str, Any] | None = None,
+) -> Summary:  # fmt: skip
+    loop = LocalLoop(scenario, folder, run=run, rig=rig, saved=saved)
+    with Stop().on_signals() as stop:
+        while not stop.error and loop.advance_briefly():
+            progress(loop.plant.steps)
+    progress(loop.plant.steps)
+    return loop.finish(Ending("interrupted", "stopped by the user") if stop.error else None)
+
+
+def _load_kernels(scenario: Scenario) -> None:
+    """Build each node once before the fork, so that they share one load or one compilation."""
+    plant = scenario.plant
+    channel = ChannelNode(scenario.channel, scenario.seed, Recorder())
+    if plant.model:
+        open_device(dataclasses.replace(plant, port=None), scenario.seed)
+    info = describe_plant("rehearsal", plant, 0.0 if plant.model else 0.5, scenario.setpoints)
+    PlantNode(info, plant, scenario.setpoints, Recorder())
+    make_controller_node(scenario, Welcome(info, len(channel.links), channel.has_signals))

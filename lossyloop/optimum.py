@@ -1,0 +1,104 @@
+"""What the true plant allows at best. Only the oracle, the analysis and the scores see this."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lossyloop.channel.faults.corruption import Corruption
+from lossyloop.channel.faults.delay import Delay
+from lossyloop.channel.faults.duplication import Duplication
+from lossyloop.channel.faults.loss import Loss
+from lossyloop.channel.faults.replay import Replay
+from lossyloop.channel.settings import Route
+from lossyloop.core import riccati
+from lossyloop.core.arrays import Matrix
+from lossyloop.core.errors import InputError
+from lossyloop.core.problem import Problem, loss_chain
+from lossyloop.scenario import Scenario
+
+
+class Optimum(NamedTuple):
+    """On the state of `Scenario.layout`."""
+
+    gain: Matrix
+    S: Matrix
+    H: Matrix  # an input that is off by e costs e'He
+    cost: float  # for each tick, in the long run
+
+
+def true_problem(scenario: Scenario) -> tuple[Matrix, Problem] | None:
+    """θ and the planning problem of an ideal simulated plant, on its best link as that usually is."""
+    model, layout = scenario.plant.model, scenario.layout
+    if model is None or not model.is_ideal:
+        return None
+    problems = (
+        layout.problem(scenario.Q, scenario.R, _chain(link)) for link in scenario.channel.links
+    )
+    return layout.model(model.A, model.B), min(problems, key=lambda problem: problem.drop_rate)
+
+
+def find_optimum(scenario: Scenario) -> Optimum | None:
+    """None where the true plant is unknown, or no gain stabilises it."""
+    if (truth := true_problem(scenario)) is None or scenario.plant.model is None:
+        return None
+    m, N = truth[1].hold.shape
+    gain, S, H = np.zeros((m, N)), np.empty((N, N)), np.empty((m, m))
+    cost = riccati.optimal_cost(*truth, scenario.plant.model.noise_std**2, gain, S)
+    if cost == np.inf:
+        return None
+    riccati.curvature(*truth, S, H)
+    return Optimum(gain, S, H, cost)
+
+
+def is_plain(scenario: Scenario) -> bool:
+    """Whether steady losses of commands are all that `true_problem` has to allow for."""
+    channel, plant = scenario.channel, scenario.plant
+    routes = [channel.measurements, *channel.links]
+    commands = channel.links[0].usual
+    bursty = commands.get(Loss, (0, None))[1] is not None
+    holds = plant.actuation.on_drop == "hold"
+    return (
+        len(routes) == 2
+        and not any(route.schedule for route in routes)
+        and set(channel.measurements.usual) <= {Delay, Duplication}
+        and set(commands) <= {Loss, Delay, Duplication, *(() if bursty else (Corruption,))}
+        and sum(sum(route.usual.get(Delay, ())) for route in routes) < 1
+        and not scenario.controller.lookahead
+        and not scenario.setpoints.scale
+        and not any(plant.actuation.safe_input)
+        and not (holds and bursty and plant.timeout_ticks)
+    )
+
+
+def oracle_gain(scenario: Scenario) -> Matrix:
+    """The optimal gain; past the drop limit, the one for just inside it."""
+    if (truth := true_problem(scenario)) is None:
+        raise InputError(
+            "controller.learner: the oracle needs a linear plant given by A and B alone"
+        )
+    theta, problem = truth
+    m, N = problem.hold.shape
+    gain, S = np.zeros((m, N)), np.empty((N, N))
+
+    def solvable(share: float) -> bool:
+        chain = share * problem.drop_after_delivery, share * problem.drop_after_drop
+        return riccati.solve(theta, Problem(*problem[:-2], *chain), gain, S)
+
+    if not solvable(1.0):
+        inside, outside = 0.0, 1.0
+        while outside - inside > 1e-4:
+            middle = (inside + outside) / 2
+            inside, outside = (middle, outside) if solvable(middle) else (inside, middle)
+        solvable(0.999 * inside)
+    return gain
+
+
+def _chain(link: Route) -> tuple[float, float]:
+    """Corruption, and a trace at its mean rate, count as further independent losses."""
+    passing = 1 - link.usual.get(Corruption, 0.0)
+    if Replay in link.usual:
+        passing *= 1 - float(link.usual[Replay].lost.mean())
+    after_delivery, after_drop = loss_chain(*link.usual.get(Loss, (0.0, None)))
+    if passing == 1:
+        return after_delivery, after_drop
+    return 1 - passing * (1 - after_delivery), 1 - passing * (1 - after_drop)

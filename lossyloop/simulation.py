@@ -1,0 +1,31 @@
+"""`simulate`: a run in this process."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from lossyloop.controller.checkpoint import load_checkpoint
+from lossyloop.loop.local import LocalLoop
+from lossyloop.scenario import ScenarioLike, load_scenario
+from lossyloop.summary import Summary
+
+
+def simulate(
+    scenario: ScenarioLike,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    plant: Any = None,
+    resume: str | os.PathLike[str] | None = None,
+    **overrides: Any,
+) -> Summary:
+    """Run a scenario in lock-step, with the result that three processes would give.
+
+    `out` is a new folder for the record; without it nothing is written. `plant` is your own, with
+    `read` and `write`. `resume` is a saved controller. `overrides` are `learner`, `drop_rate`,
+    `steps` and `seed`.
+    """
+    scenario = load_scenario(scenario).override(**overrides)
+    saved = None if resume is None else load_checkpoint(Path(resume))
+    loop = LocalLoop(scenario, None if out is None else Path(out), rig=plant, saved=saved)
+    loop.advance(scenario.steps)
+    return loop.finish()

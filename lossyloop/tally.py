@@ -1,0 +1,153 @@
+"""The scores of a run, added up block by block from what the plant did."""
+
+import contextlib
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.jit import kernel, tick_kernel
+from lossyloop.core.record import Recorder, Rows, row_packer
+from lossyloop.core.stopping import Ending
+from lossyloop.optimum import Optimum, find_optimum, is_plain
+from lossyloop.scenario import Scenario
+
+_BINS_PER_E = 1000  # round trips are counted in bins a thousandth wide, so memory stays flat
+
+
+class Tally:
+    def __init__(self, scenario: Scenario, optimum: Optimum | None = None) -> None:
+        """Pass `optimum` to save solving for it again."""
+        self.steps = self.delivered = self.missed = self.skipped = 0
+        self.cost = self.excess_cost = self.slowest_us = 0.0
+        self.scored = 0  # ticks whose state and input are both known
+        self.optimum = (optimum or find_optimum(scenario)) if is_plain(scenario) else None
+        self._Q, self._R = scenario.Q, scenario.R
+        limits = scenario.plant.actuation
+        self._limits = np.array([limits.input_min, limits.input_max])
+        self._before = np.array(limits.safe_input)
+        self._round_trips = np.zeros(0, np.int64)
+
+    def add(
+        self, error: Matrix, applied: Matrix, delivered: NDArray[np.bool_]
+    ) -> tuple[Vector, Vector]:
+        """Count some ticks. Returns each one's cost, NaN where unknown, and its excess cost."""
+        cost, excess = np.empty(len(error)), np.zeros(len(error))
+        total, scored = _costs(self._Q, self._R, error, applied, cost)
+        self.steps += len(error)
+        self.delivered += int(np.count_nonzero(delivered))
+        self.cost += total
+        self.scored += scored
+        if best := self.optimum:
+            self.excess_cost += _excess(
+                best.gain, best.H, self._limits, self._before, error, applied, delivered, excess
+            )
+            if math.isnan(
+                self.excess_cost
+            ):  # The limits bind, so that optimum is not this plant's.
+                self.optimum = None
+        return cost, excess
+
+    def add_rows(self, rows: Rows) -> tuple[Vector, Vector]:
+        """The same, for rows of the plant's part of the record."""
+        self.missed += int(rows["missed"].sum())
+        self.skipped += int(rows["skipped"].sum())
+        times = rows["round_trip_us"][rows["round_trip_us"] > 0]
+        if len(times):
+            self.slowest_us = max(self.slowest_us, float(times.max()))
+            bins = (_BINS_PER_E * np.log1p(times)).astype(np.int64)
+            counts = np.bincount(bins, minlength=len(self._round_trips))
+            counts[: len(self._round_trips)] += self._round_trips
+            self._round_trips = counts
+        error = rows["x"] - rows["setpoint"] if rows["setpoint"].size else rows["x"].copy()
+        return self.add(error, rows["applied"].copy(), rows["delivered"] != 0)
+
+    def round_trip_us(self, share: float) -> float | None:
+        """The time within which this share of the commands came back."""
+        if not len(self._round_trips):
+            return None
+        below = np.cumsum(self._round_trips)
+        index = int(np.searchsorted(below, share * below[-1]))
+        return min(math.expm1((index + 0.5) / _BINS_PER_E), self.slowest_us)
+
+
+class TallyRecorder(Recorder):
+    """Tallies the plant's rows on their way to another recorder."""
+
+    def __init__(self, tally: Tally, dtype: np.dtype[np.void], onward: Recorder) -> None:
+        self._onward = onward
+        self._tally, self._dtype, self._pack = tally, dtype, row_packer(dtype)
+        self._rows: list[bytes] = []
+
+    def row(self, *values: float) -> None:
+        self._rows.append(self._pack(*values))
+        if len(self._rows) == 4096:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._rows:
+            rows = np.frombuffer(b"".join(self._rows), self._dtype)
+            self._rows.clear()
+            self._tally.add_rows(rows)
+            self._onward.block(rows)
+        self._onward.flush()
+
+    def finish(self, ending: Ending, rejected: Mapping[str, int], **details: Any) -> Ending:
+        with contextlib.suppress(OSError):  # The next write meets it again, and reports it.
+            self.flush()
+        return self._onward.finish(ending, rejected, **details)
+
+
+@tick_kernel
+def _quadratic(weight: Matrix, rows: Matrix, k: int) -> float:
+    total = 0.0
+    for i in range(len(weight)):
+        weighted = 0.0
+        for j in range(len(weight)):
+            weighted += weight[i, j] * rows[k, j]
+        total += weighted * rows[k, i]
+    return total
+
+
+@tick_kernel
+def _costs(Q: Matrix, R: Matrix, x: Matrix, applied: Matrix, out: Vector) -> tuple[float, int]:
+    total, known = 0.0, 0
+    for k in range(len(x)):
+        out[k] = _quadratic(Q, x, k) + _quadratic(R, applied, k)
+        if not math.isnan(out[k]):
+            total += out[k]
+            known += 1
+    return total, known
+
+
+@kernel
+def _excess(
+    gain: Matrix, H: Matrix, limits: Matrix, before: Vector,
+    x: Matrix, applied: Matrix, delivered: NDArray[np.bool_], out: Vector,
+) -> float:  # fmt: skip
+    """Σ e'He over delivered inputs, with e their distance from the optimal ones.
+
+    `before` carries the last input from call to call. NaN if an optimal input is out of limits.
+    """
+    n, m = x.shape[1], applied.shape[1]
+    total, error = 0.0, np.empty((1, m))
+    for k in range(len(x)):
+        for i in range(m):
+            best = 0.0
+            for j in range(n):
+                best += gain[i, j] * x[k, j]
+            for j in range(gain.shape[1] - n):
+                best += gain[i, n + j] * before[j]
+            if best < limits[0, i] or best > limits[1, i]:
+                return math.nan
+            error[0, i] = applied[k, i] - best
+        for i in range(m):
+            before[i] = applied[k, i]
+        excess = _quadratic(H, error, 0)
+        if delivered[k] and not math.isnan(excess):
+            out[k] = excess
+            total += excess
+    return total
