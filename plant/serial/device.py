@@ -10,11 +10,11 @@ from lossyloop.plant.device import Device, Reading
 from lossyloop.plant.serial import fit
 from lossyloop.plant.serial.handshake import connecting, identify, ping
 from lossyloop.plant.serial.link import Link
-from lossyloop.plant.serial.protocol import TICKS, Identity
+from lossyloop.plant.serial.protocol import FIRST_SENSOR, ON_TIME, TICK, TICKS, Identity
 from lossyloop.plant.serial.session import Session
 from lossyloop.plant.settings import PlantSettings
 
-SILENCE_S = 0.2  # with no sample for this long, and for SILENT_TICKS, the board counts as lost
+SILENCE_S = 0.18  # with no sample for this long, and for SILENT_TICKS, the board counts as lost
 SILENT_TICKS = 2.5
 TIMING_S = 0.7  # how long a link may take to show that it is fast enough
 PINGS = 5
@@ -42,7 +42,6 @@ class SerialDevice(Device):
         self.sensors, self.actuators = len(self._calibration), len(self._drives)
         self._silence_s = max(SILENCE_S, SILENT_TICKS * period_s)
         self._first_sample_s = SILENCE_S + round_trip_s
-        self._tick: int | None = None  # the board's number for the last sample
         self._read_at: float | None = None
         self._sighted = False
 
@@ -70,62 +69,35 @@ class SerialDevice(Device):
         self._session.start()
 
     def read(self) -> Reading:
-        session = self._session
-        now = since = began = time.monotonic()
-        while True:
-            was_running = session.running
-            if sample := session.newest_sample():
-                if reading := self._reading(sample):
-                    return reading
-            elif not session.running:
-                # The controller hears of a gap at once, and then about once a tick.
-                if self._tick is not None or now - began >= max(self._period_s, SILENCE_S / 2):
-                    return self._lost()
-            elif not was_running:
-                since = time.monotonic()
-            if session.running and now - since > self._patience_s():
-                session.restart()
-                return self._lost()
-            now = time.monotonic()  # before the next look, so that a stalled host is not silence
+        session, last = self._session, self._session.tick
+        if not session.running:
+            session.recover(max(self._period_s, SILENCE_S / 2))
+            sample = None  # even if the board is back, so that the learner sees the gap
+        else:
+            sample = session.next_sample(self._first_sample_s if last is None else self._silence_s)
+        before, self._read_at = self._read_at, time.monotonic()
+        if sample and last is not None:
+            elapsed = (sample[TICK] - last) % TICKS
+        else:  # the board's count of ticks has begun again, or is out of reach
+            elapsed = max(round((self._read_at - before) / self._period_s), 1) if before else 1
+        return self._calibrated(sample, elapsed) if sample else Reading(None, None, False, elapsed)
 
     def write(self, u: Sequence[float], fresh: bool) -> None:
-        if self._tick is None:
-            return
         counts = []
         for value, (scale, offset, lowest, highest, _) in zip(u, self._drives, strict=True):
             raw = (value - offset) / scale
             counts.append(lowest if raw < lowest else highest if raw > highest else round(raw))
         # With no reading no state limit is checked, so a blind command must not renew the timeout.
-        self._session.command(self._tick, counts, fresh and self._sighted)
+        self._session.command(counts, fresh and self._sighted)
 
     def close(self) -> None:
         self._session.close()
 
-    def _patience_s(self) -> float:
-        return self._first_sample_s if self._tick is None else self._silence_s
-
-    def _reading(self, sample: tuple[Any, ...]) -> Reading | None:
-        """None for a sample that is no newer than the last."""
-        tick = sample[2]
-        if self._tick is None:
-            elapsed = self._ticks_by_host_clock()
-        elif not 0 < (elapsed := (tick - self._tick) % TICKS) < TICKS // 2:
-            return None
-        self._tick, self._read_at = tick, time.monotonic()
+    def _calibrated(self, sample: tuple[Any, ...], elapsed: int) -> Reading:
         x, applied = [], []
-        for i, (scale, offset) in enumerate(self._calibration, 5):
+        for i, (scale, offset) in enumerate(self._calibration, FIRST_SENSOR):
             x.append(scale * sample[i] + offset)
         for i, drive in enumerate(self._drives, -self.actuators):
-            applied.append(drive[0] * sample[i] + drive[1])
+            applied.append(drive.scale * sample[i] + drive.offset)
         self._sighted = math.isfinite(sum(x))
-        return Reading(x if self._sighted else None, applied, sample[4], elapsed)
-
-    def _lost(self) -> Reading:
-        elapsed = self._ticks_by_host_clock()
-        self._tick, self._read_at = None, time.monotonic()
-        return Reading(None, None, False, elapsed)
-
-    def _ticks_by_host_clock(self) -> int:
-        if self._read_at is None:
-            return 1
-        return max(1, round((time.monotonic() - self._read_at) / self._period_s))
+        return Reading(x if self._sighted else None, applied, sample[ON_TIME], elapsed)

@@ -126,7 +126,8 @@ def ping(link: Link, session: int, identity: Identity) -> tuple[float, list[floa
             for body in link.receive(layout.size):
                 fields = layout.unpack(body) if len(body) == layout.size else ()
                 if fields[:3] == (protocol.ECHO, session, token):
-                    return time.monotonic() - began, list(fields[5 : 5 + len(identity.sensors)])
+                    readings = fields[protocol.FIRST_SENSOR :][: len(identity.sensors)]
+                    return time.monotonic() - began, list(readings)
     raise InputError(
         f"the board on {link.name} answers, but sends no sample. Check that its readSensors returns"
     )

@@ -16,6 +16,7 @@ DESCRIPTIONS = {  # what follows the header, before the texts
     SENSOR: Struct("<B"),
     ACTUATOR: Struct("<Bhhhf"),
 }
+TICK, ON_TIME, FIRST_SENSOR = 2, 4, 5  # places among the fields of a sample
 TICKS = 2**32  # tick numbers wrap here
 
 

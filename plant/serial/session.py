@@ -1,5 +1,6 @@
 """Keeps a run going on a board: starts it, takes its samples, and starts it again after a loss."""
 
+import math
 import time
 from contextlib import suppress
 from typing import Any
@@ -8,111 +9,115 @@ from lossyloop.core.errors import InputError, RunCutShort
 from lossyloop.plant.serial import protocol
 from lossyloop.plant.serial.handshake import Handshake
 from lossyloop.plant.serial.link import Link
-from lossyloop.plant.serial.ports import PORT_ERRORS, PortFinder
-from lossyloop.plant.serial.protocol import Identity
+from lossyloop.plant.serial.ports import PORT_ERRORS, WAIT_S, PortFinder
+from lossyloop.plant.serial.protocol import TICK, TICKS, Identity
 
 GIVE_UP_S = 5.0  # time for a replug and a bootloader
-REOPEN_S = 0.1
 GOODBYE_S = 0.3
 
 
 class Session:
-    """The board is safe whenever this is not running: a reset and a greeting both see to that."""
+    """While this is not `running`, no command is sent, so the board is safe or soon will be."""
 
     def __init__(self, link: Link, number: int, board: Identity, start: tuple[Any, ...]) -> None:
         """`number` is from the link's last handshake; `start` has the fields of START."""
-        self._link: Link | None = link
-        self._name, self._baud = link.name, link.port.baudrate
+        self.running = False
+        self.tick: int | None = None  # of the last sample; None before a run's first
+        self._link, self._plugged = link, True
         self._finder = PortFinder(link.name)
         self._number, self._board, self._start = number, board, start
         self._sample, self._command = board.sample_layout(), board.command_layout()
-        self._prefix = b""
+        self._prefix = b""  # how this run's samples begin
         self._handshake: Handshake | None = None
-        self._started = False
-        self._give_up_at: float | None = None
-        self._cause = ""
-
-    @property
-    def running(self) -> bool:
-        return bool(self._prefix)
+        self._give_up_at, self._cause = math.inf, ""
 
     def start(self) -> None:
-        self._started = True
+        self.running = True
         self._prefix = protocol.HEADER.pack(protocol.SAMPLE, self._number)
         self._send(self._board.start_layout().pack(protocol.START, self._number, *self._start))
 
-    def command(self, tick: int, counts: list[int], fresh: bool) -> None:
-        if self._prefix:
+    def command(self, counts: list[int], fresh: bool) -> None:
+        """Answer the last sample."""
+        if self.tick is not None:
             kind = protocol.FRESH if fresh else protocol.FALLBACK
-            self._send(self._command.pack(kind, self._number, tick, *counts))
+            self._send(self._command.pack(kind, self._number, self.tick, *counts))
 
-    def newest_sample(self) -> tuple[Any, ...] | None:
-        """Wait briefly for a sample. While there is no run, work towards one instead."""
+    def next_sample(self, patience_s: float) -> tuple[Any, ...] | None:
+        """The newest sample since the last. If none comes, the run on the board counts as over."""
+        layout, last = self._sample, self.tick
+        now = began = time.monotonic()
         try:
-            if self._link is None or not self._prefix:
-                return self._recover()
-            for body in reversed(self._link.receive(self._sample.size)):
-                if len(body) == self._sample.size and body.startswith(self._prefix):
-                    self._give_up_at = None
-                    return self._sample.unpack(body)
+            while True:
+                for body in reversed(self._link.receive(layout.size)):
+                    if len(body) == layout.size and body.startswith(self._prefix):
+                        sample = layout.unpack(body)
+                        if last is None or 0 < (sample[TICK] - last) % TICKS < TICKS // 2:
+                            self.tick, self._give_up_at = sample[TICK], math.inf
+                            return sample
+                if now - began > patience_s:
+                    break
+                now = time.monotonic()  # before the next look, so a stalled host is not silence
+            self._lose("has stopped sending samples: it has reset, hung or lost its link")
         except PORT_ERRORS:
             self._unplugged()
         return None
 
-    def restart(self) -> None:
-        """Give up on this run of the board, whose samples have stopped."""
-        self._lose("has stopped sending samples: it has reset, hung or lost its link")
+    def recover(self, seconds: float) -> None:
+        """Work towards a new run for about this long. Raises `RunCutShort` once it is too late."""
+        until = time.monotonic() + seconds
+        while not self.running and (now := time.monotonic()) < until:
+            if now > self._give_up_at:
+                raise RunCutShort(
+                    f"the board on {self._link.name} {self._cause}, "
+                    f"and was not back within {GIVE_UP_S:g} s"
+                )
+            try:
+                if self._plugged:
+                    self._greet()
+                else:
+                    self._reopen()
+            except PORT_ERRORS:
+                self._unplugged()
+            except InputError as error:
+                raise RunCutShort(str(error)) from None
 
     def close(self) -> None:
         """A greeting ends the run, and its answer shows that the outputs are safe."""
-        link, self._link, self._prefix = self._link, None, b""
-        if link is None:
-            return
+        ever_started, self._prefix = bool(self._prefix), b""
+        self.running, self.tick = False, None
         try:
-            if self._started:
+            if ever_started and self._plugged:
                 with suppress(InputError, *PORT_ERRORS):
-                    Handshake(link).wait(GOODBYE_S)
+                    Handshake(self._link).wait(GOODBYE_S)
         finally:
-            link.close()
+            self._link.close()
 
     def _send(self, body: bytes) -> None:
         try:
-            if self._link:
-                self._link.send(body)
+            self._link.send(body)
         except PORT_ERRORS:
             self._unplugged()
 
     def _unplugged(self) -> None:
-        if self._link:
-            self._link.close()
-        self._link = None
+        self._link.close()
+        self._plugged = False
         self._lose("was unplugged")
 
     def _lose(self, cause: str) -> None:
-        self._prefix, self._handshake, self._cause = b"", None, cause
-        self._give_up_at = self._give_up_at or time.monotonic() + GIVE_UP_S
+        self.running, self.tick, self._handshake, self._cause = False, None, None, cause
+        self._give_up_at = min(self._give_up_at, time.monotonic() + GIVE_UP_S)
 
-    def _recover(self) -> None:
-        if self._give_up_at is None or time.monotonic() > self._give_up_at:
-            raise RunCutShort(
-                f"the board on {self._name} {self._cause}, and was not back within {GIVE_UP_S:g} s"
-            )
-        if self._link is None:
-            return self._reopen()
+    def _greet(self) -> None:
         self._handshake = handshake = self._handshake or Handshake(self._link)
-        try:
-            board = handshake.step()
-        except InputError as error:
-            raise RunCutShort(str(error)) from None
+        board = handshake.step()
         if board == self._board:
             self._number = handshake.session
             self.start()
         elif board:
-            raise RunCutShort(f"the board on {self._name} came back with another sketch")
-        return None
+            raise RunCutShort(f"the board on {self._link.name} came back with another sketch")
 
     def _reopen(self) -> None:
-        time.sleep(REOPEN_S)
+        time.sleep(WAIT_S)
         if name := self._finder.find():
             with suppress(InputError):  # a new port can be missing or forbidden for a moment
-                self._link = Link(name, self._baud)
+                self._link, self._plugged = Link(name, self._link.port.baudrate), True

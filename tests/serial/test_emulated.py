@@ -1,0 +1,161 @@
+"""The real firmware under simavr. Times are the chip's own, so a busy machine changes nothing."""
+
+import json
+import os
+import re
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import closing, suppress
+
+import pytest
+import serial
+
+from lossyloop.core.errors import InputError
+from lossyloop.plant.serial import handshake
+from lossyloop.plant.serial.device import SerialDevice
+from lossyloop.plant.serial.probe import probe_board
+from lossyloop.scenario import load_scenario
+from tests.serial.bench import DEPLOY
+from tests.serial.emulated import EmulatedBoard
+
+UNO_RAM = 2048
+
+
+def lossyloop(*arguments):
+    command = [sys.executable, "-m", "lossyloop", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def open_rig(name, port, **changes):
+    scenario = load_scenario(name).replace({"plant.port": port} | changes)
+    return closing(SerialDevice(scenario.plant))
+
+
+def drive_until(device, u, done):
+    """Command `u` until `done(reading)`, however many ticks are missed."""
+    for _ in range(3000):
+        if done(reading := device.read()):
+            return reading
+        device.write(u, fresh=True)
+    pytest.fail("the board never got there")
+
+
+@pytest.mark.parametrize("sketch", ["my_rig", "uno_motor", "tclab"])
+def test_each_sketch_leaves_half_of_an_unos_ram_free(sketch):
+    command = [DEPLOY / "emulate-board", "--build", "--sketch", DEPLOY / "firmware" / sketch]
+    built = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert built.stdout.endswith(f"{sketch}.ino.hex\n")
+    stack = 400  # the deepest calls hold a frame and a set of readings, 170 bytes
+    assert int(re.search(r"variables use (\d+)", built.stderr)[1]) + stack < UNO_RAM / 2
+
+
+def test_probe_reports_the_board_and_moves_nothing(uno):
+    found = json.loads(lossyloop("probe", uno.port, "--json").stdout)
+    assert (found["name"], found["sensors"][0]["name"]) == ("uno-motor", "speed")
+    assert found["round_trip_ms"]["max"] >= found["round_trip_ms"]["p50"] > 0
+    assert found["max_rate_hz"] < 1000 / found["round_trip_ms"]["p99"]
+    assert re.search("actuator +drive: -255 to 255 pwm", lossyloop("probe", uno.port).stdout)
+    uno.unplug()
+    assert uno.drives == []
+
+
+def test_probe_lists_ports_and_refuses_a_missing_one(tmp_path):
+    assert isinstance(json.loads(lossyloop("probe", "--json").stdout), list)
+    refused = lossyloop("probe", tmp_path / "missing")
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert refused.stderr.startswith("error: port")
+
+
+def test_a_wrong_baud_rate_is_refused(uno, monkeypatch):
+    monkeypatch.setattr(handshake, "BOOT_S", 0.3)
+    with pytest.raises(InputError, match="baud"):
+        probe_board(uno.port, 9600)
+    assert probe_board(uno.port, 115_200).name == "uno-motor"
+
+
+def test_a_hung_sensor_read_is_safe_within_the_timeout_and_the_run_resumes(uno):
+    with open_rig("uno-motor", uno.port, **{"plant.on_drop": "hold"}) as device:
+        device.start()
+        drive_until(device, [-6.0], lambda reading: reading.x and reading.x[0] < -100)
+        uno.process.send_signal(signal.SIGUSR2)
+        drive_until(device, [-6.0], lambda _: uno.resets)
+        drive_until(device, [6.0], lambda reading: reading.x and reading.x[0] > 100)
+    uno.wait_until(lambda: not uno.driving)
+    (hang_s,), (reset_s,) = uno.hangs, uno.resets
+    assert hang_s < reset_s < hang_s + 0.1  # the watchdog's doing
+    assert uno.longest_unattended_s() <= 0.2
+
+
+def test_after_a_reset_the_pin_waits_for_a_new_handshake(uno):
+    with open_rig("uno-motor", uno.port, **{"plant.on_drop": "hold"}) as device:
+        device.start()
+        drive_until(device, [6.0], lambda reading: reading.on_time)
+        uno.process.send_signal(signal.SIGUSR1)
+        uno.wait_until(lambda: uno.resets and not uno.driving)
+        changes = len(uno.drives)
+        drive_until(device, [6.0], lambda reading: reading.x is None)
+        assert len(uno.drives) == changes
+        assert drive_until(device, [3.0], lambda r: r.on_time).applied == pytest.approx([3], 0.01)
+
+
+def test_the_tclab_sketch_and_scenario_match_and_the_heaters_time_out():
+    changes = {"run.rate_hz": 10, "plant.command_timeout_s": 0.3}
+    with EmulatedBoard("--rig", "tclab") as board, open_rig("tclab", board.port, **changes) as rig:
+        rig.start()
+        reading = drive_until(rig, [100.0, 50.0], lambda reading: reading.on_time)
+        assert reading.x == pytest.approx([21, 21], abs=1)
+        board.wait_until(lambda: board.drives and not board.driving)
+    assert [200 / 255, 50 / 255] in [pytest.approx(pins, abs=1e-3) for _, pins in board.drives]
+    assert board.longest_unattended_s() <= 0.3
+
+
+def test_a_board_behind_a_socket_url(uno):
+    def bridge(server, port):
+        with server.accept()[0] as client, suppress(OSError):
+            while True:
+                if port in select.select([client, port], [], [])[0]:
+                    client.sendall(port.read(4096))
+                elif not port.write(client.recv(4096)):
+                    return
+
+    with socket.create_server(("127.0.0.1", 0)) as server, serial.Serial(uno.port, 115_200) as port:
+        port.timeout = 0
+        thread = threading.Thread(target=bridge, args=[server, port], daemon=True)
+        thread.start()
+        url = f"socket://127.0.0.1:{server.getsockname()[1]}"
+        with open_rig("uno-motor", url, **{"run.rate_hz": 10}) as device:
+            device.start()
+            assert drive_until(device, [12.0], lambda r: r.on_time).applied[0] > 11.9
+        thread.join()
+    uno.wait_until(lambda: uno.drives and not uno.driving)
+
+
+def test_written_firmware_keeps_edits_and_emulates_from_its_folder(tmp_path):
+    folder = tmp_path / "my firmware"
+    assert lossyloop("firmware", folder).returncode == 0
+    sketch = folder / "firmware/my_rig/my_rig.ino"
+    sketch.write_text(edited := sketch.read_text().replace('"my rig"', '"edited"'))
+    (folder / "emulator/port.h").unlink()
+    again = json.loads(lossyloop("firmware", folder, "--json").stdout)
+    assert again == {"written": [str(folder / "emulator/port.h")], "kept": [str(sketch)]}
+    assert sketch.read_text() == edited
+    with EmulatedBoard("--sketch", sketch.parent, script=folder / "emulate-board") as board:
+        assert probe_board(board.port, 115_200).name == "edited"
+
+
+def test_a_sketch_that_does_not_build_shows_why_and_leaves_nothing(tmp_path):
+    (tmp_path / "broken").mkdir()
+    (tmp_path / "broken/broken.ino").write_text("#error not finished\n")
+    done = subprocess.run(
+        [DEPLOY / "emulate-board", "--sketch", tmp_path / "broken"],
+        env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "not finished" in done.stderr
+    assert not list((tmp_path / "lossyloop/emulator").iterdir())
