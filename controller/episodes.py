@@ -1,22 +1,31 @@
 """`EpisodicLearner`: the start, the episodes and the guard that the published learners share."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
 
-from lossyloop.controller import guard
+from lossyloop.controller.caution import cautious_gain, dither_size, temper
+from lossyloop.controller.guard import doubt
 from lossyloop.controller.learner import Learner, Plan, Setup, Situation
 from lossyloop.controller.sampling import confine
-from lossyloop.core.arrays import Matrix
+from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.errors import InputError
 from lossyloop.core.riccati import solve
 
-MAX_DITHER = 4096  # rows in a plan
-K = dict(limit=0.5, patience=20.0, careful=1.0, caution=1.0, k1=0.01, k2=1.0, size=1.0, size2=1.0)
+MAX_DOUBT = 0.5  # at the start; the limit grows by as much again with each `PATIENCE`
+PATIENCE = 20  # samples for each column of θ
+GENTLE, HASTY = (0.7, 1.0), (1.5, 0.1)  # dither's size and wariness, with an initial gain and not
+MAX_REACH = 0.25  # the share of an input's reach that a standard deviation of dither may take
+MAX_WARMUP_ROWS = 4096  # of dither in one plan
 
 
 class EpisodicLearner(Learner):
-    """Plays one gain an episode. A subclass overrides `model`, or else `gain`."""
+    """Plays one gain an episode, by TSDE's episode rule. A subclass overrides `model` or `gain`.
+
+    With `warmup_steps` set, that gain is played as it is. Otherwise it is played only if the
+    posterior vouches for it, and a safer one with dither is played in its place.
+    """
 
     ATTEMPTS: ClassVar[int] = 1
     """How often to ask for a `model`, while the answer cannot be stabilised."""
@@ -25,10 +34,11 @@ class EpisodicLearner(Learner):
         super().__init__(setup)
         self.boxed = bool(np.isfinite([setup.prior.low, setup.prior.high]).any())
         self.min_ticks = 1
+        self._unknown_columns = int(np.isinf(setup.prior.std).sum())
         self._S = np.empty((setup.layout.states, setup.layout.states))
 
     def model(self, now: Situation) -> Matrix:
-        """The θ = [A B] to act on in this episode."""
+        """The θ = [A B] to act on in this episode. It is moved into the prior's box."""
         return now.belief.mean
 
     def gain(self, now: Situation) -> Matrix | None:
@@ -48,55 +58,83 @@ class EpisodicLearner(Learner):
 
     def noise(self, now: Situation, ticks: int, size: float) -> Matrix:
         """Rows of Gaussian dither. At `size` 1 it weighs about as much as the plant's own noise."""
-        unit = guard.probe_size(*now.belief[:3], now.problem, now.state, 0.0, K["k2"])
-        std = np.minimum(size * unit, self.setup.input_reach / 4)
+        std = self._dither_std(now, self._tempered(now), size, 1.0)
         return std * self.setup.random.standard_normal((ticks, len(std)))
 
     def plan(self, now: Situation) -> Plan:
         warmup = self.setup.warmup_steps
         since = now.tick - (warmup or 0)
         if since < 0:
-            return self._warm_up(now, min(-since, MAX_DITHER))
+            return self._warm_up(now, min(-since, MAX_WARMUP_ROWS))
         ticks = max(min(now.episode_ticks, since + 1) + 1, self.min_ticks)
-        gain = self.gain(now)
+        guarded = warmup is None
+        gain = None if guarded and now.belief.samples < self._unknown_columns else self.gain(now)
         if gain is not None:
             gain = _checked(gain, "gain", now.gain.shape)
-        if warmup is None and not self._is_credible(now, gain):
+        if guarded and (gain is None or not _is_credible(now, gain)):
             return self._fall_back(now, ticks)
         gain = now.gain if gain is None else gain
         return Plan(gain, ticks, 2.0, self.min_ticks, self.dither(now, ticks))
 
     def _warm_up(self, now: Situation, ticks: int) -> Plan:
-        setup = self.setup
-        std = np.minimum(setup.input_reach / 2, 1) if setup.warmup_std is None else setup.warmup_std
+        setup, std = self.setup, self.setup.warmup_std
+        if std is None:
+            std = np.minimum(MAX_REACH * setup.input_reach, 1.0)
         gain = now.gain if setup.initial_gain is None else setup.initial_gain
         return Plan(gain, ticks, dither=std * setup.random.standard_normal((ticks, len(gain))))
 
-    def _limit(self, now: Situation) -> float:
-        belief = now.belief
-        return (
-            K["limit"]
-            * (1 + belief.samples / (K["patience"] * len(belief.root)))
-            * (1 - 2 / max(belief.freedom, 2))
-        )
-
-    def _is_credible(self, now: Situation, gain: Matrix | None) -> bool:
-        if gain is None:
-            return False
-        belief = now.belief
-        return guard.doubt(
-            belief.mean, belief.root, belief.noise_variance, now.problem, gain
-        ) < self._limit(now)
-
     def _fall_back(self, now: Situation, ticks: int) -> Plan:
-        setup, gain = self.setup, now.gain.copy()
-        guard.careful_gain(*now.belief[:3], now.problem, gain, K["caution"])
-        std = guard.probe_size(*now.belief[:3], now.problem, now.state, K["k1"], K["k2"])
-        if setup.initial_gain is not None and not self._is_credible(now, gain):
-            gain = setup.initial_gain
-        std = np.minimum(K["size"] * std, setup.input_reach / 4)
-        dither = np.copysign(std, setup.random.standard_normal((ticks, len(gain))))
+        initial, std, gain = self.setup.initial_gain, self.setup.warmup_std, now.gain.copy()
+        tempered = self._tempered(now)
+        cautious_gain(*tempered, now.belief.noise_variance, now.problem, gain)
+        if initial is not None and not (_is_credible(now, gain) or _is_refuted(now, initial)):
+            gain = initial
+        if std is None:
+            if not now.belief.samples and not now.belief.freedom:  # nothing to size a dither by
+                return Plan(gain, 1)
+            std = self._dither_std(now, tempered, *(HASTY if initial is None else GENTLE))
+            if initial is not None:
+                std = _ramp(now, initial, std)
+        # Random signs teach the most for the largest input that they use.
+        dither = np.copysign(std, self.setup.random.standard_normal((ticks, len(gain))))
         return Plan(gain, ticks, 2.0, dither=dither)
+
+    def _tempered(self, now: Situation) -> tuple[Matrix, Matrix]:
+        belief, std, layout = now.belief, self.setup.prior.std, self.setup.layout
+        return temper(*belief[:3], now.problem, std, layout.first_input, belief.samples)
+
+    def _dither_std(
+        self, now: Situation, tempered: tuple[Matrix, Matrix], size: float, wariness: float
+    ) -> Vector:
+        unit = dither_size(*tempered, now.belief.noise_variance, now.problem, now.state, wariness)
+        return np.minimum(size * unit, MAX_REACH * self.setup.input_reach)
+
+
+def _ramp(now: Situation, initial: Matrix, std: Vector) -> Vector:
+    """Dither starts no larger than the initial gain's answer to the noise, and may double a tick.
+
+    Where inputs are cheap, their cost says little about how large a safe one is.
+    """
+    samples, variance = now.belief.samples, now.belief.noise_variance
+    if samples > PATIENCE:
+        return std
+    answer = np.sqrt(initial[:, : len(variance)] ** 2 @ variance)
+    return np.where(answer > 0, np.minimum(std, answer * 2.0**samples), std)
+
+
+def _is_credible(now: Situation, gain: Matrix) -> bool:
+    """The limit grows, because a slow mode that no gain can move stays doubtful for long."""
+    mean, root, noise_variance, samples, freedom = now.belief
+    limit = MAX_DOUBT * (1 + samples / (PATIENCE * len(root)))
+    widening = freedom / (freedom - 2) if 2 < freedom < math.inf else 1.0  # Student's variance
+    return freedom > 2 and widening * doubt(mean, root, noise_variance, now.problem, gain) < limit
+
+
+def _is_refuted(now: Situation, gain: Matrix) -> bool:
+    """Whether ample data say that a gain which was known to stabilise does not."""
+    mean, root, noise_variance, samples, _ = now.belief
+    ample = samples > PATIENCE * len(root)
+    return ample and doubt(mean, root, noise_variance, now.problem, gain) == math.inf
 
 
 def _checked(value: Matrix, method: str, shape: tuple[int, ...]) -> Matrix:
