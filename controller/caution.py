@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from lossyloop.controller.guard import drop_rate, stack
+from lossyloop.controller.posterior import Belief
 from lossyloop.controller.sampling import invert
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import fast_kernel
@@ -19,9 +20,22 @@ from lossyloop.core.linalg import (
 )
 from lossyloop.core.problem import Problem
 
+RAMP = 30  # samples, after which `ramp` has nothing to hold back
 HORIZON = 40  # ticks that the cautious gain looks ahead
 STATE_SAMPLES, INPUT_SAMPLES = 5.0, 0.1  # the worth of `temper`'s prior
 STATE_SHARE = 0.003  # of the state's cost, which dither may add to that of the noise
+
+
+def ramp(belief: Belief, initial: Matrix, std: Vector) -> Vector:
+    """Dither starts no larger than the initial gain's answer to the noise, and may double a tick.
+
+    Where inputs are cheap, their cost says little about how large a safe one is.
+    """
+    samples, variance = belief.samples, belief.noise_variance
+    if samples > RAMP:
+        return std
+    answer = np.sqrt(initial[:, : len(variance)] ** 2 @ variance)
+    return np.where(answer > 0, np.minimum(std, answer * 2.0**samples), std)
 
 
 @fast_kernel
@@ -45,7 +59,7 @@ def temper(
             a, used = (j - first_input) % m, 0.0
             for k in range(d):
                 used += root[k, j] ** 2 / max(samples, 1)
-            weight = INPUT_SAMPLES * min(level / (n * problem.R[a, a]), used)
+            weight = min(INPUT_SAMPLES * level / (n * problem.R[a, a]), used)
         for k in range(d):
             pulled[k] = spread[k, j] * weight / (1 + weight * spread[j, j])
         _shrink(theta, j, pulled)

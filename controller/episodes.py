@@ -1,21 +1,18 @@
 """`EpisodicLearner`: the start, the episodes and the guard that the published learners share."""
 
-import math
 from typing import ClassVar
 
 import numpy as np
 
-from lossyloop.controller.caution import cautious_gain, dither_size, temper
-from lossyloop.controller.guard import doubt
+from lossyloop.controller.caution import cautious_gain, dither_size, ramp, temper
+from lossyloop.controller.guard import Guard, doubt_share, is_refuted
 from lossyloop.controller.learner import Learner, Plan, Setup, Situation
 from lossyloop.controller.sampling import confine
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.errors import InputError
 from lossyloop.core.riccati import solve
 
-MAX_DOUBT = 0.5  # at the start; the limit grows by as much again with each `PATIENCE`
-PATIENCE = 20  # samples for each column of θ
-GENTLE, HASTY = (0.7, 1.0), (1.5, 0.1)  # dither's size and wariness, with an initial gain and not
+GENTLE, HASTY = (1.0, 1.0), (2.0, 0.05)  # dither's size and wariness, with an initial gain and not
 MAX_REACH = 0.25  # the share of an input's reach that a standard deviation of dither may take
 MAX_WARMUP_ROWS = 4096  # of dither in one plan
 
@@ -34,7 +31,7 @@ class EpisodicLearner(Learner):
         super().__init__(setup)
         self.boxed = bool(np.isfinite([setup.prior.low, setup.prior.high]).any())
         self.min_ticks = 1
-        self._unknown_columns = int(np.isinf(setup.prior.std).sum())
+        self._guard = Guard(setup.prior) if setup.warmup_steps is None else None
         self._S = np.empty((setup.layout.states, setup.layout.states))
 
     def model(self, now: Situation) -> Matrix:
@@ -47,6 +44,7 @@ class EpisodicLearner(Learner):
         for _ in range(self.ATTEMPTS):
             theta = _checked(self.model(now), "model", prior.mean.shape)
             if self.boxed:
+                theta = theta.copy()
                 confine(theta, now.belief.root, prior.low, prior.high)
             if solve(theta, now.problem, gain, self._S):
                 return gain
@@ -62,16 +60,14 @@ class EpisodicLearner(Learner):
         return std * self.setup.random.standard_normal((ticks, len(std)))
 
     def plan(self, now: Situation) -> Plan:
-        warmup = self.setup.warmup_steps
-        since = now.tick - (warmup or 0)
+        guard, since = self._guard, now.tick - (self.setup.warmup_steps or 0)
         if since < 0:
             return self._warm_up(now, min(-since, MAX_WARMUP_ROWS))
         ticks = max(min(now.episode_ticks, since + 1) + 1, self.min_ticks)
-        guarded = warmup is None
-        gain = None if guarded and now.belief.samples < self._unknown_columns else self.gain(now)
+        gain = None if guard and now.belief.samples < guard.least_samples else self.gain(now)
         if gain is not None:
             gain = _checked(gain, "gain", now.gain.shape)
-        if guarded and (gain is None or not _is_credible(now, gain)):
+        if guard and not guard.admits(now, gain, ticks):
             return self._fall_back(now, ticks)
         gain = now.gain if gain is None else gain
         return Plan(gain, ticks, 2.0, self.min_ticks, self.dither(now, ticks))
@@ -87,14 +83,14 @@ class EpisodicLearner(Learner):
         initial, std, gain = self.setup.initial_gain, self.setup.warmup_std, now.gain.copy()
         tempered = self._tempered(now)
         cautious_gain(*tempered, now.belief.noise_variance, now.problem, gain)
-        if initial is not None and not (_is_credible(now, gain) or _is_refuted(now, initial)):
+        if initial is not None and not (doubt_share(now, gain) < 1 or is_refuted(now, initial)):
             gain = initial
         if std is None:
             if not now.belief.samples and not now.belief.freedom:  # nothing to size a dither by
                 return Plan(gain, 1)
             std = self._dither_std(now, tempered, *(HASTY if initial is None else GENTLE))
             if initial is not None:
-                std = _ramp(now, initial, std)
+                std = ramp(now.belief, initial, std)
         # Random signs teach the most for the largest input that they use.
         dither = np.copysign(std, self.setup.random.standard_normal((ticks, len(gain))))
         return Plan(gain, ticks, 2.0, dither=dither)
@@ -110,36 +106,9 @@ class EpisodicLearner(Learner):
         return np.minimum(size * unit, MAX_REACH * self.setup.input_reach)
 
 
-def _ramp(now: Situation, initial: Matrix, std: Vector) -> Vector:
-    """Dither starts no larger than the initial gain's answer to the noise, and may double a tick.
-
-    Where inputs are cheap, their cost says little about how large a safe one is.
-    """
-    samples, variance = now.belief.samples, now.belief.noise_variance
-    if samples > PATIENCE:
-        return std
-    answer = np.sqrt(initial[:, : len(variance)] ** 2 @ variance)
-    return np.where(answer > 0, np.minimum(std, answer * 2.0**samples), std)
-
-
-def _is_credible(now: Situation, gain: Matrix) -> bool:
-    """The limit grows, because a slow mode that no gain can move stays doubtful for long."""
-    mean, root, noise_variance, samples, freedom = now.belief
-    limit = MAX_DOUBT * (1 + samples / (PATIENCE * len(root)))
-    widening = freedom / (freedom - 2) if 2 < freedom < math.inf else 1.0  # Student's variance
-    return freedom > 2 and widening * doubt(mean, root, noise_variance, now.problem, gain) < limit
-
-
-def _is_refuted(now: Situation, gain: Matrix) -> bool:
-    """Whether ample data say that a gain which was known to stabilise does not."""
-    mean, root, noise_variance, samples, _ = now.belief
-    ample = samples > PATIENCE * len(root)
-    return ample and doubt(mean, root, noise_variance, now.problem, gain) == math.inf
-
-
 def _checked(value: Matrix, method: str, shape: tuple[int, ...]) -> Matrix:
-    """A copy that is safe to hand to a kernel, which checks no bounds."""
-    matrix = np.array(value, float, order="C")
+    """Safe to hand to a kernel, which checks no bounds."""
+    matrix = np.ascontiguousarray(value, float)
     if matrix.shape != shape:
         raise InputError(f"a learner's {method} must have shape {shape}, got {matrix.shape}")
     return matrix

@@ -4,12 +4,50 @@ import math
 
 import numpy as np
 
+from lossyloop.controller.learner import Situation
+from lossyloop.controller.posterior import Prior
 from lossyloop.controller.sampling import invert
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import fast_kernel
 from lossyloop.core.linalg import multiply, multiply_nt
 from lossyloop.core.problem import Problem
 from lossyloop.core.riccati import covariance, evaluate
+
+LEAST_SAMPLES = 4  # for each column of θ with no prior, before a learner's own gain is considered
+PATIENCE = 20  # samples for each column of θ, in which the limit on `doubt` grows by 1
+CALM_SHARE, CALM_EPISODES = 0.1, 10  # so many gains in a row, so far below the limit, earn trust
+
+
+class Guard:
+    """Checks a learner's gains until it has earned trust, and again after any surprise."""
+
+    def __init__(self, prior: Prior) -> None:
+        self.least_samples = LEAST_SAMPLES * int(np.isinf(prior.std).sum())
+        self._calm, self._planned = 0, 0
+
+    def admits(self, now: Situation, gain: Matrix | None, ticks: int) -> bool:
+        """Whether to play `gain` for up to `ticks`. An episode that ended early is a surprise."""
+        surprised, self._planned = now.episode_ticks < self._planned, ticks
+        if gain is not None and self._calm >= CALM_EPISODES and not surprised:
+            return True
+        share = math.inf if gain is None else doubt_share(now, gain)
+        self._calm = self._calm + 1 if share < CALM_SHARE else 0
+        return share < 1
+
+
+def doubt_share(now: Situation, gain: Matrix) -> float:
+    """`doubt` over its limit, which grows: a slow mode that no gain can move stays unsure long."""
+    mean, root, noise_variance, samples, freedom = now.belief
+    if freedom <= 2:
+        return math.inf
+    limit = (1 + samples / (PATIENCE * len(root))) * (1 - 2 / freedom)  # Student's variance
+    return doubt(mean, root, noise_variance, now.problem, gain) / limit
+
+
+def is_refuted(now: Situation, gain: Matrix) -> bool:
+    """Whether ample data say that a gain which was known to stabilise does not."""
+    ample = now.belief.samples > PATIENCE * len(now.belief.root)
+    return ample and doubt_share(now, gain) == math.inf
 
 
 @fast_kernel
