@@ -1,0 +1,86 @@
+"""Doing jobs on a Dask cluster. Only this machine writes to the study's folder."""
+
+import functools
+import pickle
+import sys
+import time
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lossyloop.core.errors import InputError, RunCutShort
+from lossyloop.study.jobs import Jobs
+from lossyloop.study.journal import Journal, entry
+
+CHUNK_S = 0.3  # long enough to hide the scheduler's cost, and little to lose with a worker
+CONNECT_TIMEOUT_S = 10
+
+
+def run_on_cluster(
+    jobs: Jobs, todo: NDArray[np.intp], journal: Journal, address: str
+) -> Generator[int]:
+    """Yields how many jobs are done. The scheduler gives a dead worker's chunks to the others."""
+    with _connect(address) as client:
+        import distributed
+
+        # A task, where scattered data would be lost with the worker that held it.
+        study = client.submit(bytes, _pack(jobs), pure=False)
+        pending: Any = distributed.as_completed(loop=client.loop)  # type: ignore[no-untyped-call]
+        sent = done = 0
+        size, threads, counted = 1, 1, 0.0
+        try:
+            while done < len(todo):
+                yield done
+                if time.monotonic() - counted > 1:  # Workers come and go.
+                    threads, counted = sum(client.nthreads().values()) or 1, time.monotonic()
+                while sent < len(todo) and pending.count() < 2 * threads:
+                    share = max((len(todo) - sent) // (2 * threads), 1)
+                    chunk = todo[sent : sent + min(size, share)].tolist()
+                    pending.add(client.submit(_run_chunk, study, chunk, pure=False))
+                    sent += len(chunk)
+                entries, seconds = next(pending).result()
+                journal.append(b"".join(entries))
+                done += len(entries)
+                size = max(min(2 * size, int(CHUNK_S * len(entries) / (seconds + 1e-6))), 1)
+        except (
+            distributed.KilledWorker,
+            distributed.CancelledError,
+            distributed.comm.CommClosedError,
+        ) as error:
+            raise RunCutShort(f"the cluster failed: {error}; finished runs are kept") from None
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("scheduler: needs Dask; run `pip install 'lossyloop[dask]'`") from None
+    try:
+        return Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise InputError(f"scheduler: no Dask scheduler answers at {address}: {error}") from None
+
+
+def _pack(jobs: Jobs) -> bytes:
+    """Classes from the user's files travel whole, since the workers do not have those files."""
+    import cloudpickle
+
+    for name, module in list(sys.modules.items()):
+        if name.startswith("lossyloop_plugin:"):
+            cloudpickle.register_pickle_by_value(module)
+    return bytes(cloudpickle.dumps(jobs))
+
+
+@functools.lru_cache(maxsize=1)
+def _unpack(study: bytes) -> Jobs:
+    """On a worker, what `_pack` made: a task's argument, which Dask would unpickle in any case."""
+    jobs: Jobs = pickle.loads(study)
+    jobs.prepare()
+    return jobs
+
+
+def _run_chunk(study: bytes, chunk: list[int]) -> tuple[list[bytes], float]:
+    jobs, started = _unpack(study), time.perf_counter()
+    return [entry(job, jobs.run(job)) for job in chunk], time.perf_counter() - started
