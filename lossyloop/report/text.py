@@ -1,0 +1,32 @@
+"""Numbers and names as a reader wants them."""
+
+import math
+
+NOTHING = "–"
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """A few significant digits, in full up to ten million. What is unknown is a dash."""
+    if value is None or not math.isfinite(value):
+        return NOTHING
+    large = 10 ** (digits - 1) <= abs(value) < 1e7
+    text = f"{value:,.0f}" if large else f"{value + 0.0:.{digits}g}"
+    return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-").replace("-", "−")
+
+
+def tick_label(value: float) -> str:
+    """Short enough for a figure's margin."""
+    if abs(value) >= 1e6 or 0 < abs(value) < 1e-3:
+        mantissa, exponent = f"{value:.3e}".split("e")
+        return f"{float(mantissa):g}e{int(exponent)}".replace("-", "−")
+    return f"{value + 0.0:,.6g}".replace("-", "−")
+
+
+def percent(part: float, whole: float) -> str:
+    return f"{number(100 * part / whole, 3)} %" if whole else NOTHING
+
+
+def shorten(text: str, length: int) -> str:
+    """On one line, without the control characters that SVG cannot hold."""
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return text if len(text) <= length else text[: length - 1] + "…"
