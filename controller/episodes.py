@@ -1,15 +1,17 @@
 """`EpisodicLearner`: the start, the episodes and the guard that the published learners share."""
 
+from functools import cache
 from typing import ClassVar
 
 import numpy as np
 
 from lossyloop.controller.caution import cautious_gain, dither_size, ramp, temper
-from lossyloop.controller.guard import Guard, doubt_share, is_refuted
+from lossyloop.controller.guard import Guard, doubt, doubt_share, is_refuted
 from lossyloop.controller.learner import Learner, Plan, Setup, Situation
 from lossyloop.controller.sampling import confine
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.errors import InputError
+from lossyloop.core.problem import plain_problem
 from lossyloop.core.riccati import solve
 
 GENTLE, HASTY = (1.0, 1.0), (2.0, 0.05)  # dither's size and wariness, with an initial gain and not
@@ -33,6 +35,8 @@ class EpisodicLearner(Learner):
         self.min_ticks = 1
         self._guard = Guard(setup.prior) if setup.warmup_steps is None else None
         self._S = np.empty((setup.layout.states, setup.layout.states))
+        dithers = type(self).dither is not EpisodicLearner.dither
+        _compile(self.boxed, self._guard is not None, dithers)
 
     def model(self, now: Situation) -> Matrix:
         """The θ = [A B] to act on in this episode. It is moved into the prior's box."""
@@ -104,6 +108,21 @@ class EpisodicLearner(Learner):
     ) -> Vector:
         unit = dither_size(*tempered, now.belief.noise_variance, now.problem, now.state, wariness)
         return np.minimum(size * unit, MAX_REACH * self.setup.input_reach)
+
+
+@cache
+def _compile(boxed: bool, guarded: bool, dithers: bool) -> None:
+    """Run once what this learner may come to need, so that no tick waits for the compiler."""
+    theta, root, one = np.ones((1, 2)), np.eye(2), np.ones(1)
+    problem, gain = plain_problem(np.eye(1), np.eye(1), 0.0), np.zeros((1, 1))
+    solve(theta, problem, gain, np.eye(1))
+    if boxed:
+        confine(theta, root, theta, theta)
+    if guarded or dithers:
+        dither_size(*temper(theta, root, one, problem, np.ones(2), 1, 1), one, problem, one, 1.0)
+    if guarded:
+        doubt(theta, root, one, problem, gain)
+        cautious_gain(theta, root, one, problem, gain)
 
 
 def _checked(value: Matrix, method: str, shape: tuple[int, ...]) -> Matrix:

@@ -11,7 +11,7 @@ from lossyloop.core.arrays import Matrix
 class InputPerturbation(EpisodicLearner):
     """Adds Gaussian noise of size `dither` · t^−¼, with t taken at the episode's start."""
 
-    OPTIONS: ClassVar[Mapping[str, float]] = {"dither": 0.3}
+    OPTIONS: ClassVar[Mapping[str, float]] = {"dither": 0.1}
 
     def dither(self, now: Situation, ticks: int) -> Matrix:
         return self.noise(now, ticks, self.setup.options["dither"] * (now.tick + 1) ** -0.25)

@@ -13,10 +13,10 @@ class StabL(OFULQ):
     """OFULQ, with Gaussian noise of size `dither` for `dither_steps` ticks after any warm-up."""
 
     OPTIONS: ClassVar[Mapping[str, float]] = {
-        "radius": 0.1,
-        "dither": 0.5,
+        "radius": 0.03,
+        "dither": 0.3,
         "dither_steps": 35,
-        "min_episode": 4,
+        "min_episode": 2,
     }
 
     def __init__(self, setup: Setup) -> None:

@@ -12,7 +12,7 @@ from lossyloop.core.arrays import Matrix
 class TS(EpisodicLearner):
     """Samples with the posterior's spread multiplied by `inflation` · β."""
 
-    OPTIONS: ClassVar[Mapping[str, float]] = {"inflation": 0.1}
+    OPTIONS: ClassVar[Mapping[str, float]] = {"inflation": 0.01}
     ATTEMPTS = 10
 
     def model(self, now: Situation) -> Matrix:
