@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lossyloop.controller.bandits import tracking
+from lossyloop.controller.bandits import checks, tracking
 from lossyloop.core.errors import InputError
 from lossyloop.core.jit import bind
 from lossyloop.core.section import Section
@@ -27,8 +27,7 @@ class LinkChooser:
     def __init__(
         self, links: int, method: str = "auto", seed: int = 0, signals: bool = False
     ) -> None:
-        given = {"links": links, "method": method, "seed": seed}
-        section = Section("", given, given)
+        section = checks.arguments(links=links, method=method, seed=seed)
         self.links = links = section.integer("links", low=1, high=MAX_LINKS)
         method = section.choice("method", METHODS)
         if method == "contextual" and not signals:

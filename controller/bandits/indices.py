@@ -77,9 +77,8 @@ def adaptive_exponential_index(p: float, N: float, alpha: float) -> float:
 
 
 @tick_kernel
-def default_bernoulli_index(p: float, N: float, leading_mean: float, t: float, arms: int) -> float:
+def default_bernoulli_index(p: float, N: float, leading_mean: float, alpha: float) -> float:
     """The default index for rewards of 0 or 1. The leading mean lies strictly between them."""
-    alpha = adaptive_alpha(N, t, arms)
     return adaptive_bernoulli_index(with_prior(p, N, leading_mean), N + PRIOR_PULLS, alpha)
 
 

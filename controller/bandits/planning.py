@@ -1,4 +1,4 @@
-"""Average-reward planning for a tabular MDP: plain, reward-biased and optimistic.
+"""Average-reward planning for a tabular MDP: plain and reward-biased.
 
 `P[s, a]` is a distribution over next states, `r[s, a]` a reward, J the long-run average reward
 and h the relative values. `n[s, a]` holds transition counts, pseudo-counts included.
@@ -7,22 +7,23 @@ and h the relative values. `n[s, a]` holds transition counts, pseudo-counts incl
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from lossyloop.controller.bandits.checks import Choices
+from lossyloop.controller.bandits.indices import adaptive_alpha
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import fast_kernel, kernel
-
-Policy = NDArray[np.int64]
+from lossyloop.core.jit import fast_kernel
 
 # Policies are evaluated as if the chain restarted this rarely, so that periodic chains and those
 # with several recurrent classes need no special case. The error in J is of the same order.
-RESTART = 1e-9
+_RESTART = 1e-9
+_SPANS = 2.0  # a bandit's α is for one deviation, and a span holds at least two
 _MAX_ROUNDS = 30
+_SETTLED = 1e-5  # in J, for rewards from 0 to 1
 _TIE = 1e-13  # an action is replaced only by one that is better by this share of the values
 
 
 @fast_kernel
-def dot(x: Vector, y: Vector) -> float:
+def _dot(x: Vector, y: Vector) -> float:
     total = 0.0
     for i in range(len(x)):
         total += x[i] * y[i]
@@ -40,7 +41,7 @@ def evaluate(chain: Matrix, reward: Vector, h: Vector, mu: Vector) -> float:
     leaving = np.empty(S)
     for s in range(S):
         for j in range(S):
-            chain[s, j] = (1 - RESTART) * chain[s, j] + RESTART / S
+            chain[s, j] = (1 - _RESTART) * chain[s, j] + _RESTART / S
     for k in range(S - 1, 0, -1):
         leaving[k] = 0.0
         for j in range(k):
@@ -58,7 +59,7 @@ def evaluate(chain: Matrix, reward: Vector, h: Vector, mu: Vector) -> float:
         for i in range(k):
             mu[k] += mu[i] * chain[i, k]
         total += mu[k]
-    J = dot(mu, reward) / total
+    J = _dot(mu, reward) / total
     for s in range(S):
         mu[s] /= total
         h[s] = reward[s] - J
@@ -85,7 +86,7 @@ def tilt(n: Vector, h: Vector, weight: float, p: Vector) -> float:
         N += n[j]
         if n[j] > 0 and h[j] > top:
             top, nu = h[j], n[j]
-    nu = max(nu, N + weight * (dot(n, h) / N - top))
+    nu = max(nu, N + weight * (_dot(n, h) / N - top))
     total = 1.0
     for _ in range(_MAX_ROUNDS):
         total = slope = 0.0
@@ -105,12 +106,13 @@ def tilt(n: Vector, h: Vector, weight: float, p: Vector) -> float:
     return penalty
 
 
-@kernel
-def _span(h: Vector) -> float:
+@fast_kernel
+def _extent(h: Vector) -> tuple[float, float]:
+    """The highest value, and how far below it the lowest lies."""
     low = high = h[0]
     for value in h:
         low, high = min(low, value), max(high, value)
-    return float(high - low)
+    return high, high - low
 
 
 @fast_kernel
@@ -124,46 +126,94 @@ def _biased_value(n: Vector, h: Vector, weight: float, span: float, bar: float, 
     mean = first / N
     if weight == 0:
         return mean
-    # The gain from tilting is at most weight·variance / (N − weight·span): most rows stop here.
+    # Tilting gains at most weight·variance / (N − weight·span), so most rows can stop here.
     room = N - weight * span
     if room > 0 and mean + weight * (second / N - mean * mean) / room < bar:
         return mean
     penalty = tilt(n, h, weight, p)
-    return dot(p, h) - penalty / weight
+    return _dot(p, h) - penalty / weight
 
 
 @fast_kernel
-def plan(n: Matrix, r: Matrix, alpha: float, policy: Policy) -> float:
-    """Improve `policy` for the model that maximises α·J − Σ N·KL(n/N ‖ P); return that over α.
+def _improve(n: Matrix, r: Matrix, h: Vector, weights: Matrix, policy: Choices) -> bool:
+    """Judge each action by its own tilted row, and take the best. Return whether any is new."""
+    (top, span), p, changed = _extent(h), np.empty(len(h)), False
+    for s, held in enumerate(policy):
+        bar = r[s, held] + _biased_value(n[s, held], h, weights[s, held], span, -math.inf, p)
+        bar += _TIE * (abs(bar) + span)
+        for a in range(r.shape[1]):
+            if a != held and r[s, a] + top > bar:
+                value = r[s, a] + _biased_value(n[s, a], h, weights[s, a], span, bar - r[s, a], p)
+                if value > bar:
+                    bar, policy[s], changed = value, a, True
+    return changed
 
-    With α = 0 this is policy iteration on n/N, which is exact. Otherwise each round judges every
-    action by its own tilted row, at weight α·μ(s), and the best round is kept: a local maximum.
+
+@fast_kernel
+def adaptive_alphas(visits: Matrix) -> Matrix:
+    """The bandits' α, with each state as a bandit whose arms are the actions."""
+    S, A = visits.shape
+    alphas = np.empty((S, A))
+    for s in range(S):
+        t = float(A)
+        for a in range(A):
+            t += visits[s, a]
+        for a in range(A):
+            alphas[s, a] = _SPANS * adaptive_alpha(visits[s, a] + 1, t, A)
+    return alphas
+
+
+@fast_kernel
+def plan(n: Matrix, r: Matrix, alphas: Matrix, policy: Choices) -> float:
+    """Policy iteration from `policy`, with each state and action biased by an α of its own.
+
+    An action is worth r + max over p of (p'h − N·KL(n/N ‖ p)·span(h) / α): the span takes the
+    units out of α. With every α zero this is exact for the model n/N. Returns the biased J.
     """
     S, A = r.shape
-    chain, reward, trial = np.empty((S, S)), np.empty(S), policy.copy()
-    h, mu, p = np.zeros(S), np.zeros(S), np.empty(S)
-    best = last = -math.inf
-    for turn in range(_MAX_ROUNDS + 2 * S):
-        penalty, changed, span = 0.0, False, _span(h)
-        for s in range(S):
-            weight, held = alpha * mu[s], trial[s]
-            if turn > 0:
-                bar = r[s, held] + _biased_value(n[s, held], h, weight, span, -math.inf, p)
-                bar += _TIE * (abs(bar) + span)
-                for a in range(A):
-                    if a != held:
-                        value = _biased_value(n[s, a], h, weight, span, bar - r[s, a], p)
-                        if r[s, a] + value > bar:
-                            bar, trial[s], changed = r[s, a] + value, a, True
-            penalty += tilt(n[s, trial[s]], h, weight, chain[s])
-            reward[s] = r[s, trial[s]]
-        objective = evaluate(chain, reward, h, mu) - (penalty / alpha if alpha else 0.0)
-        if objective >= best or alpha == 0:
-            best = objective
-            for s in range(S):
-                policy[s] = trial[s]
-        settled = alpha == 0 or abs(objective - last) <= 1e-6 * _span(reward)
-        if (turn > 0 and not changed and settled) or (alpha > 0 and turn == _MAX_ROUNDS):
+    chain, reward, weights = np.empty((S, S)), np.empty(S), np.zeros((S, A))
+    h, mu = np.zeros(S), np.empty(S)
+    J, changed, rounds = -math.inf, True, _MAX_ROUNDS + 2 * S
+    for turn in range(rounds):
+        for s, a in enumerate(policy):
+            penalty = tilt(n[s, a], h, weights[s, a], chain[s])
+            reward[s] = r[s, a] - (penalty / weights[s, a] if weights[s, a] > 0 else 0.0)
+        last, J = J, evaluate(chain, reward, h, mu)
+        if not changed and abs(J - last) <= _SETTLED:
             break
-        last = objective
+        span = max(_extent(h)[1], _SETTLED)
+        for s in range(S):
+            for a in range(A):
+                weights[s, a] = alphas[s, a] / span
+        changed = _improve(n, r, h, weights, policy)
+        if turn >= _MAX_ROUNDS and alphas[0, 0] > 0:  # the span can keep a biased plan cycling
+            break
+    return J
+
+
+@fast_kernel
+def plan_standard(n: Matrix, r: Matrix, alpha: float, policy: Choices) -> float:
+    """Improve `policy` for the model that maximises J − Σ N·KL(n/N ‖ P) / α; return that maximum.
+
+    A row moves J in proportion to μ(s), so its weight is α·μ(s). The objective is not concave:
+    this keeps the best round, which is as a rule a local maximum.
+    """
+    S, A = r.shape
+    chain, reward, weights = np.empty((S, S)), np.empty(S), np.zeros((S, A))
+    h, mu, trial = np.zeros(S), np.empty(S), policy.copy()
+    best, objective, changed = -math.inf, -math.inf, True
+    for _ in range(_MAX_ROUNDS):
+        penalty = 0.0
+        for s, a in enumerate(trial):
+            penalty += tilt(n[s, a], h, weights[s, a], chain[s])
+            reward[s] = r[s, a]
+        last, objective = objective, evaluate(chain, reward, h, mu) - penalty / alpha
+        is_best, best = objective >= best, max(objective, best)
+        for s in range(S):
+            policy[s] = trial[s] if is_best else policy[s]
+            for a in range(A):
+                weights[s, a] = alpha * mu[s]
+        if not changed and abs(objective - last) <= _SETTLED:
+            break
+        changed = _improve(n, r, h, weights, trial)
     return best

@@ -10,14 +10,16 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from lossyloop.controller.bandits.indices import bernoulli_kl, default_bernoulli_index
-from lossyloop.controller.bandits.planning import Policy, plan
+from lossyloop.controller.bandits.checks import Choices, Records
+from lossyloop.controller.bandits.indices import (
+    adaptive_alpha,
+    bernoulli_kl,
+    default_bernoulli_index,
+)
+from lossyloop.controller.bandits.planning import adaptive_alphas, plan
 from lossyloop.core.arrays import Vector
 from lossyloop.core.jit import kernel, tick_kernel
-
-Records = NDArray[Any]
 
 TALLY = np.dtype(
     [
@@ -50,8 +52,7 @@ _FLOOR = 1e-9  # keeps a faded count off zero
 _ODDS, _ALARM = 4.0, 9.0  # a change is odds 4 times better or worse, e⁹ times as likely as none
 _CLUSTERED, _STEADY = 7.0, 2.0  # log-likelihood ratios at which losses start and cease to cluster
 _PLAN_EVERY, _PATIENCE = 256, 8  # reports; choices
-_MDP_ALPHA = 10.0  # times ln t
-_PRIOR_DROPS, _PRIOR_DELIVERIES = 0.03, 4.0
+_PRIOR_DROPS, _PRIOR_DELIVERIES = 0.15, 1.5  # hopeful, so that untried moves are tried
 
 
 @tick_kernel
@@ -159,28 +160,29 @@ def choose_by_index(tallies: Records, statuses: Records, signals: Vector) -> int
         if tallies[link, ALL]["count"] <= _FLOOR:
             return link
         rate, count = _predict(tallies[link, ALL], signals[link])
-        index = default_bernoulli_index(rate, count, leading, statuses[0]["weight"], links)
+        alpha = adaptive_alpha(count, statuses[0]["weight"], links)
+        index = default_bernoulli_index(rate, count, leading, alpha)
         if index > best_index:
             best, best_index = link, index
     return best
 
 
 @kernel
-def _replan(tallies: Records, alpha: float, policy: Policy) -> None:
+def _replan(tallies: Records, policy: Choices) -> None:
     links = len(tallies)
-    counts, rewards = np.zeros((2 * links, links, 2 * links)), np.empty((2 * links, links))
+    counts = np.zeros((2 * links, links, 2 * links))
+    visits, rewards = np.empty((2 * links, links)), np.empty((2 * links, links))
     for state in range(2 * links):
         for link in range(links):
             tally = tallies[link, 2 * (link == state // 2) + state % 2]
-            # The bias lifts only states that the policy visits, so the rest need a hopeful prior.
             counts[state, link, 2 * link] = tally["count"] * (1 - tally["rate"]) + _PRIOR_DROPS
             counts[state, link, 2 * link + 1] = tally["count"] * tally["rate"] + _PRIOR_DELIVERIES
-            rewards[state, link] = state % 2
-    plan(counts, rewards, alpha, policy)
+            visits[state, link], rewards[state, link] = tally["count"], state % 2
+    plan(counts, rewards, adaptive_alphas(visits), policy)
 
 
 @kernel
-def choose_by_plan(tallies: Records, statuses: Records, policy: Policy) -> int:
+def choose_by_plan(tallies: Records, statuses: Records, policy: Choices) -> int:
     """The reward-biased MDP's action. Its state is the last report: 2·link + delivered."""
     status = statuses[0]
     if status["patience"] > 0:  # late reports on the link just left say nothing of this one
@@ -188,7 +190,7 @@ def choose_by_plan(tallies: Records, statuses: Records, policy: Policy) -> int:
         return int(status["chosen"])
     if status["until_plan"] <= 0:
         status["until_plan"] = 1.0
-        _replan(tallies, _MDP_ALPHA * math.log(2 + status["weight"]), policy)
+        _replan(tallies, policy)
     link = policy[int(2 * status["link"] + status["delivered"])]
     if link != status["link"]:
         status["chosen"], status["patience"] = link, _PATIENCE

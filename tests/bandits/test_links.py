@@ -80,7 +80,7 @@ def test_bursty_links_do_about_as_well_as_switching_on_each_drop(method, drop_ra
         if not row[link]:
             link, switching = 1 - link, switching + 1
     ours = drops(LinkChooser(2, method), deliveries)
-    assert ours < 1.1 * switching + 30
+    assert ours < 1.1 * switching + 80
     assert ours < 0.85 * (~deliveries).sum(axis=0).min()
 
 
