@@ -53,7 +53,7 @@ class Fault(ABC):
     def read(cls, section: Section, context: Context) -> Any:
         """Check the fault's keys. Returns what `apply` needs, or None where the fault is off."""
 
-    @classmethod
+    @classmethod  # noqa: B027
     def prepare(cls, setting: Any) -> None:
         """Compile whatever `apply` will need."""
 

@@ -10,7 +10,7 @@ from lossyloop.channel.fate import Fate
 from lossyloop.channel.faults.fading import Fading
 from lossyloop.channel.lane import Lane
 from lossyloop.channel.settings import ChannelSettings
-from lossyloop.core.messages import Command, Delivery
+from lossyloop.core.messages import MAX_FRAME, Command, Delivery
 from lossyloop.core.record import Recorder
 
 MEASUREMENTS = -1  # in the record, in place of a link's number
@@ -50,8 +50,13 @@ class InFlight:
         return fate
 
     def arrivals(self, before: float) -> list[bytes]:
-        packets = []
+        """The packets that are due, or as many of them as fit in one delivery."""
+        packets: list[bytes] = []
+        room = MAX_FRAME - 1000
         while self._queue and self._queue[0][0] < before:
+            room -= len(self._queue[0][2]) + 3
+            if room < 0 and packets:
+                break
             self.last_arrival, _, packet = heapq.heappop(self._queue)
             packets.append(packet)
         return packets

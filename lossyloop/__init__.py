@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from lossyloop.controller.controller import Controller
     from lossyloop.controller.episodes import EpisodicLearner
     from lossyloop.controller.learner import Learner, Plan, Situation
+    from lossyloop.export.model import learned_model
+    from lossyloop.identification.fit import identify
+    from lossyloop.identification.starter import write_scenario
     from lossyloop.lqr import max_drop_rate, max_mean_burst_length, solve_riccati
     from lossyloop.replaying import replay
     from lossyloop.runs import open_run
@@ -29,6 +32,8 @@ _HOMES = {
     "Scenario": "scenario",
     "Situation": "controller.learner",
     "Summary": "summary",
+    "identify": "identification.fit",
+    "learned_model": "export.model",
     "load_scenario": "scenario",
     "max_drop_rate": "lqr",
     "max_mean_burst_length": "lqr",
@@ -36,12 +41,13 @@ _HOMES = {
     "replay": "replaying",
     "simulate": "simulation",
     "solve_riccati": "lqr",
+    "write_scenario": "identification.starter",
 }
 
 __all__ = [
     "Controller", "EpisodicLearner", "InputError", "Learner", "NotStabilizable", "Plan", "Scenario",
-    "Situation", "Summary", "load_scenario", "max_drop_rate", "max_mean_burst_length", "open_run",
-    "replay", "simulate", "solve_riccati",
+    "Situation", "Summary", "identify", "learned_model", "load_scenario", "max_drop_rate", "max_mean_burst_length", "open_run",
+    "replay", "simulate", "solve_riccati", "write_scenario",
 ]  # fmt: skip
 
 

@@ -1,5 +1,6 @@
 """`lossyloop plant`, `channel` and `controller`: one process each, started in any order."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -23,12 +24,16 @@ Address = Annotated[
         "--address", "--connect", "--listen", metavar="ADDRESS", help="The channel's address."
     ),
 ]
+KeyFolder = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The keys that an address on a network needs.")
+]
 
 
 @app.command(rich_help_panel=PANEL)
 def plant(
     scenario: options.ScenarioArgument = "demo",
     address: Address = DEFAULT_ADDRESS,
+    keys: KeyFolder = None,
     steps: options.Steps = None,
     seed: options.Seed = None,
     rate: options.Rate = None,
@@ -48,7 +53,7 @@ def plant(
     )
     warn_past_limit(loaded)
     job = Job(loaded, address, out, rig=load_class(plant_class) if plant_class else None)
-    ending = _serve("plant", job)
+    ending = _serve("plant", job, keys)
     assert job.folder is not None
     record = Run(job.folder)
     record.save_summary(summary := record.summarise(ending))
@@ -59,6 +64,7 @@ def plant(
 def channel(
     scenario: options.ScenarioArgument = "demo",
     address: Address = DEFAULT_ADDRESS,
+    keys: KeyFolder = None,
     drop_rate: options.DropRate = None,
     seed: options.Seed = None,
     rate: options.Rate = None,
@@ -68,13 +74,14 @@ def channel(
     from lossyloop.loop.roles import Job
 
     loaded = options.prepare(scenario, drop_rate=drop_rate, seed=seed, rate_hz=rate)
-    _exit(_serve("channel", Job(loaded, address, out)))
+    _exit(_serve("channel", Job(loaded, address, out), keys))
 
 
 @app.command(rich_help_panel=PANEL)
 def controller(
     scenario: options.ScenarioArgument = "demo",
     address: Address = DEFAULT_ADDRESS,
+    keys: KeyFolder = None,
     learner: options.Learner = None,
     drop_rate: options.DropRate = None,
     seed: options.Seed = None,
@@ -87,13 +94,15 @@ def controller(
 
     loaded = options.prepare(scenario, learner, drop_rate=drop_rate, seed=seed)
     saved = load_checkpoint(resume) if resume else None
-    _exit(_serve("controller", Job(loaded, address, out, saved=saved)))
+    _exit(_serve("controller", Job(loaded, address, out, saved=saved), keys))
 
 
-def _serve(role: str, job: "Job") -> "Ending":
+def _serve(role: str, job: "Job", keys: Path | None) -> "Ending":
     from lossyloop.core.stopping import Stop
+    from lossyloop.core.transport.keys import load_keys
     from lossyloop.loop.roles import ROLES
 
+    job.keys = load_keys(keys, role) if keys else None
     with Stop().on_signals() as stop:
         say(f"The {role} is waiting for the others at {job.address}")
         return ROLES[role](job, stop)

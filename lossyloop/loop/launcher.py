@@ -152,7 +152,7 @@ def _follow_launcher(launcher: int, address: str) -> None:
 
 @contextlib.contextmanager
 def private_address() -> Iterator[str]:
-    """An address of this run's own: ipc in a folder that only this user can enter, where it can be."""
+    """This run's own address: where it can be, ipc in a folder that only this user can enter."""
     with tempfile.TemporaryDirectory(prefix="lossyloop-", ignore_cleanup_errors=True) as folder:
         if sys.platform != "win32" and len(os.fsencode(folder)) < 90:
             yield f"ipc://{folder}/channel"

@@ -1,4 +1,4 @@
-"""The three processes, from a scenario to an ending. The launcher and the commands both run these."""
+"""The three processes, from a scenario to an ending, for the launcher and the commands alike."""
 
 import gc
 from collections.abc import Callable
@@ -18,6 +18,7 @@ from lossyloop.core.messages import Hello, PlantInfo
 from lossyloop.core.record import Recorder
 from lossyloop.core.seat import Seat
 from lossyloop.core.stopping import Ending, Stop
+from lossyloop.core.transport.keys import Keys
 from lossyloop.loop.assembly import (
     make_controller_node,
     open_part,
@@ -41,6 +42,7 @@ class Job:
     run: str = field(default_factory=new_run_id)  # the plant's word is final
     rig: Any = None  # the class of the user's own plant
     saved: dict[str, Any] | None = None  # a controller to resume
+    keys: Keys | None = None
 
     def claim(self, run: str) -> Path:
         self.folder = self.folder or default_folder(run)
@@ -50,8 +52,10 @@ class Job:
 
 def serve_plant(job: Job, stop: Stop) -> Ending:
     scenario = job.scenario
+    if job.address.startswith("udp://") and not scenario.plant.real_time:
+        raise InputError("lock-step cannot survive a real loss; use tcp://, or set a --rate")
     with (
-        closing(transport.connect(job.address)) as link,
+        closing(transport.connect(job.address, job.keys)) as link,
         closing(open_device(scenario.plant, scenario.seed, job.rig)) as device,
     ):
         info = describe_plant(job.run, scenario.plant, device.switch_offset, scenario.setpoints)
@@ -67,14 +71,14 @@ def serve_channel(job: Job, stop: Stop) -> Ending:
     def open_record(plant: PlantInfo) -> Recorder:
         return record_channel(job.claim(plant.run), plant.run)
 
-    with closing(transport.listen(job.address)) as hub:
+    with closing(transport.listen(job.address, job.keys)) as hub:
         node = ChannelNode(job.scenario.channel, job.scenario.seed, Recorder())
         gc.freeze()
         return run_channel(hub, Switchboard(node), open_record, stop)
 
 
 def serve_controller(job: Job, stop: Stop) -> Ending:
-    with closing(transport.connect(job.address)) as link:
+    with closing(transport.connect(job.address, job.keys)) as link:
         seat = Seat(link, Hello("controller"), stop)
         welcome = seat.join()
         try:

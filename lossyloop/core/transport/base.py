@@ -4,6 +4,11 @@ from abc import ABC, abstractmethod
 
 IDLE_S = 0.1  # the longest that any `receive` waits
 
+WRONG_KEY = (
+    "the channel and this process do not accept each other's keys. Give both --keys; the channel's "
+    "folder needs this process's .key, and this one's needs that channel's channel.key"
+)
+
 
 class Link(ABC):
     """A connection to the channel. It may be made before the channel is there."""

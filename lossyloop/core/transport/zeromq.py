@@ -2,31 +2,45 @@
 
 import secrets
 import select
+import socket
+import sys
 import time
+from typing import Any
 
 import zmq
+from zmq.utils import z85
 from zmq.utils.monitor import recv_monitor_message
 
 from lossyloop.core.errors import InputError
 from lossyloop.core.messages import MAX_FRAME
-from lossyloop.core.transport.base import IDLE_S, Hub, Link
+from lossyloop.core.transport.base import IDLE_S, WRONG_KEY, Hub, Link
+from lossyloop.core.transport.keys import Keys
 
 QUEUE = 256  # frames each way; with the limit on their size, this bounds memory
 
 # Plain integers, since pyzmq's flag objects cost a microsecond at each use.
 _NOBLOCK, _MORE, _POLLIN = int(zmq.NOBLOCK), int(zmq.SNDMORE | zmq.NOBLOCK), int(zmq.POLLIN)
+_IN_USE = "; end the channel that has it, or choose another --address"
+_REFUSALS = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
 
 
 class _Socket:
-    def __init__(self, kind: int) -> None:
+    def __init__(self, kind: int, address: str, keys: Keys | None) -> None:
         self._context = zmq.Context()
-        self._socket = socket = self._context.socket(kind)
-        socket.linger = 100  # long enough for a goodbye to leave
-        socket.sndhwm = socket.rcvhwm = QUEUE
-        socket.rcvtimeo = round(IDLE_S * 1000)
-        socket.reconnect_ivl = 10
-        socket.reconnect_ivl_max = 200
-        self._ready = [socket.get(zmq.FD)]
+        self._socket = self._context.socket(kind)
+        self._socket.linger = 100  # long enough for a goodbye to leave
+        self._socket.sndhwm = self._socket.rcvhwm = QUEUE
+        self._socket.rcvtimeo = round(IDLE_S * 1000)
+        self._socket.reconnect_ivl = 10
+        self._socket.reconnect_ivl_max = 200
+        self._socket.maxmsgsize = 4 * MAX_FRAME
+        self._socket.ipv6 = "[" in address
+        if address.startswith("tcp://"):  # A cut cable closes nothing, so probe for one.
+            self._socket.heartbeat_ivl, self._socket.heartbeat_timeout = 500, 5000
+            self._socket.connect_timeout = 1000
+        if keys:
+            self._socket.curve_publickey, self._socket.curve_secretkey = keys.public, keys.secret
+        self._ready = [self._socket.get(zmq.FD)]
 
     def _receive(self, timeout: float) -> bytes | None:
         if timeout < IDLE_S:
@@ -46,11 +60,16 @@ class _Socket:
 
 
 class ZeroMQLink(_Socket, Link):
-    def __init__(self, address: str) -> None:
-        super().__init__(zmq.DEALER)
+    def __init__(self, address: str, keys: Keys | None) -> None:
+        super().__init__(zmq.DEALER, address, keys)
+        if keys:
+            self._socket.curve_serverkey = keys.trusted[0]
+        self._met, self._failures = False, 0
         self._socket.immediate = True  # never queue old frames for a channel that comes back
         self._socket.routing_id = secrets.token_hex(8).encode()  # the same after a reconnection
-        self._monitor = self._socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
+        self._monitor = self._socket.get_monitor_socket(
+            zmq.EVENT_DISCONNECTED | zmq.EVENT_HANDSHAKE_SUCCEEDED | _REFUSALS
+        )
         try:
             self._socket.connect(address)
         except zmq.ZMQError as error:
@@ -69,20 +88,33 @@ class ZeroMQLink(_Socket, Link):
     def was_cut(self) -> bool:
         cut = False
         while self._monitor.poll(0):
-            cut = bool(recv_monitor_message(self._monitor))
+            event = recv_monitor_message(self._monitor)["event"]
+            self._met |= event == zmq.EVENT_HANDSHAKE_SUCCEEDED
+            cut |= event == zmq.EVENT_DISCONNECTED and self._met
+            # A channel that cannot open our greeting just hangs up, and does so every time.
+            self._failures += event == zmq.EVENT_DISCONNECTED
+            if event & _REFUSALS or (self._failures >= 3 and not self._met):
+                raise InputError(WRONG_KEY)
         return cut
 
 
 class ZeroMQHub(_Socket, Hub):
-    def __init__(self, address: str) -> None:
-        super().__init__(zmq.ROUTER)
+    def __init__(self, address: str, keys: Keys | None) -> None:
+        if _is_served(address):
+            raise InputError(f"cannot listen on {address}: Address already in use{_IN_USE}")
+        super().__init__(zmq.ROUTER, address, keys)
+        self._doorman = _Doorman(self._context, keys.trusted) if keys else None
+        if keys:
+            self._socket.curve_server = True
         self._socket.router_mandatory = self._socket.router_handover = True
-        self._socket.maxmsgsize = 4 * MAX_FRAME
         try:
             self._socket.bind(address)
         except zmq.ZMQError as error:
             self.close()
-            raise InputError(f"cannot listen on {address}: {error.strerror}") from None
+            fix = _IN_USE if error.errno == zmq.EADDRINUSE else ""
+            raise InputError(
+                f"cannot listen on {address}: {zmq.strerror(error.errno)}{fix}"
+            ) from None
         self.address = self._socket.get_string(zmq.LAST_ENDPOINT)
 
     def send(self, peer: bytes, frame: bytes) -> bool:
@@ -100,3 +132,37 @@ class ZeroMQHub(_Socket, Hub):
         while self._socket.get(zmq.RCVMORE):  # no frame of ours has further parts
             frame = self._socket.recv()[:0]
         return peer, frame
+
+    def close(self) -> None:
+        self._socket.close()
+        if self._doorman:
+            self._doorman.stop()
+        super().close()
+
+
+class _Doorman:
+    """Without one, CURVE would let in any key."""
+
+    def __init__(self, context: zmq.Context[Any], allowed: list[bytes]) -> None:
+        from zmq.auth.thread import ThreadAuthenticator
+
+        self._allowed = {z85.encode(key) for key in allowed}  # type: ignore[no-untyped-call]
+        authenticator = ThreadAuthenticator(context)
+        authenticator.start()
+        authenticator.configure_curve_callback(credentials_provider=self)
+        self.stop = authenticator.stop
+
+    def callback(self, domain: str, key: bytes) -> bool:
+        return key in self._allowed
+
+
+def _is_served(address: str) -> bool:
+    """A second bind to an ipc path would steal it without a word."""
+    if not address.startswith("ipc://") or sys.platform == "win32":
+        return False
+    with socket.socket(socket.AF_UNIX) as probe:
+        try:
+            probe.connect(address.removeprefix("ipc://"))
+        except OSError:
+            return False
+    return True
