@@ -27,7 +27,7 @@ class Optimum(NamedTuple):
 
 
 def true_problem(scenario: Scenario) -> tuple[Matrix, Problem] | None:
-    """θ and the planning problem of an ideal simulated plant, on its best link as that usually is."""
+    """θ and the planning problem of an ideal simulated plant, on its best link."""
     model, layout = scenario.plant.model, scenario.layout
     if model is None or not model.is_ideal:
         return None

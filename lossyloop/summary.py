@@ -96,7 +96,7 @@ def summarise(
 
 
 def _radius(scenario: Scenario, estimate: Estimate, gain: Matrix) -> float:
-    """Of the mean square under this gain: on the truth where that is known, else on the estimate."""
+    """Of the mean square under this gain: on the truth if known, else on the estimate."""
     layout, theta, model = estimate.layout, estimate.model, scenario.plant.model
     chain = loss_chain(estimate.drop_rate or 0.0, estimate.mean_burst_length)
     if model and (truth := true_problem(scenario)):

@@ -36,15 +36,15 @@ class Tally:
     ) -> tuple[Vector, Vector]:
         """Count some ticks. Returns each one's cost, NaN where unknown, and its excess cost."""
         cost, excess = np.empty(len(error)), np.zeros(len(error))
-        total, scored = _costs(self._Q, self._R, error, applied, cost)
+        self.cost, scored = _costs(self._Q, self._R, error, applied, self.cost, cost)
         self.steps += len(error)
         self.delivered += int(np.count_nonzero(delivered))
-        self.cost += total
         self.scored += scored
         if best := self.optimum:
-            self.excess_cost += _excess(
-                best.gain, best.H, self._limits, self._before, error, applied, delivered, excess
-            )
+            self.excess_cost = _excess(
+                best.gain, best.H, self._limits, self._before,
+                error, applied, delivered, self.excess_cost, excess,
+            )  # fmt: skip
             if math.isnan(
                 self.excess_cost
             ):  # The limits bind, so that optimum is not this plant's.
@@ -113,8 +113,11 @@ def _quadratic(weight: Matrix, rows: Matrix, k: int) -> float:
 
 
 @tick_kernel
-def _costs(Q: Matrix, R: Matrix, x: Matrix, applied: Matrix, out: Vector) -> tuple[float, int]:
-    total, known = 0.0, 0
+def _costs(
+    Q: Matrix, R: Matrix, x: Matrix, applied: Matrix, total: float, out: Vector
+) -> tuple[float, int]:
+    """Added to `total` tick by tick, so that it is the same however a run is cut into blocks."""
+    known = 0
     for k in range(len(x)):
         out[k] = _quadratic(Q, x, k) + _quadratic(R, applied, k)
         if not math.isnan(out[k]):
@@ -126,14 +129,14 @@ def _costs(Q: Matrix, R: Matrix, x: Matrix, applied: Matrix, out: Vector) -> tup
 @kernel
 def _excess(
     gain: Matrix, H: Matrix, limits: Matrix, before: Vector,
-    x: Matrix, applied: Matrix, delivered: NDArray[np.bool_], out: Vector,
+    x: Matrix, applied: Matrix, delivered: NDArray[np.bool_], total: float, out: Vector,
 ) -> float:  # fmt: skip
-    """Σ e'He over delivered inputs, with e their distance from the optimal ones.
+    """`total` + Σ e'He over delivered inputs, with e their distance from the optimal ones.
 
     `before` carries the last input from call to call. NaN if an optimal input is out of limits.
     """
     n, m = x.shape[1], applied.shape[1]
-    total, error = 0.0, np.empty((1, m))
+    error = np.empty((1, m))
     for k in range(len(x)):
         for i in range(m):
             best = 0.0

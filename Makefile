@@ -1,0 +1,54 @@
+# Every target sets up what it needs in .venv. Only Python 3.11+ and make have to be there.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
+export OPENBLAS_NUM_THREADS := 1
+
+.PHONY: demo demo-serial test lint bench soak format toolchain clean
+
+demo: $(VENV)/.product
+	$(BIN)/lossyloop run
+
+demo-serial: $(VENV)/.product toolchain
+	deploy/demo-serial
+
+test: lint toolchain
+	$(BIN)/pytest -n 2 --dist loadgroup -q
+
+lint: $(VENV)/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+
+bench: $(VENV)/.tools
+	$(BIN)/python -m benchmarks $(ONLY)
+
+soak: $(VENV)/.tools
+	LOSSYLOOP_SOAK=1 $(BIN)/pytest tests/soak -q
+
+format: $(VENV)/.tools
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+toolchain:
+	deploy/install-toolchain
+
+clean:
+	rm -rf $(VENV) build *.egg-info .*_cache .hypothesis
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "lossyloop needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.product: pyproject.toml | $(BIN)/pip
+	@echo "Installing lossyloop in $(VENV)"
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.tools: pyproject.toml | $(BIN)/pip
+	@echo "Installing lossyloop and its development tools in $(VENV)"
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ $(VENV)/.product

@@ -1,0 +1,76 @@
+"""Helpers for your own fault tests, with pytest or without it."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lossyloop.channel.fate import Fate
+from lossyloop.channel.node import MEASUREMENTS
+from lossyloop.core.arrays import Matrix
+from lossyloop.core.record import Rows
+from lossyloop.runs import open_run
+from lossyloop.scenario import ScenarioLike, load_scenario
+from lossyloop.simulation import simulate
+from lossyloop.summary import Summary
+
+__all__ = ["Fate", "Trial", "binomial_bounds", "run_with_faults"]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A run, with a row for each tick."""
+
+    summary: Summary
+    x: Matrix
+    applied: Matrix
+    delivered: NDArray[np.bool_]
+    commands: Rows  # the channel's row for each packet: `step`, `link`, `fate` and `delay_ticks`
+    measurements: Rows
+
+
+def run_with_faults(
+    scenario: ScenarioLike,
+    *,
+    plant: Any = None,
+    learner: Any = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    **faults: Any,
+) -> Trial:
+    """Run a scenario in lock-step, with `faults` as its whole `[channel]` table.
+
+    `plant` is your own, in place of the scenario's A and B. No clock is involved, so the result
+    is the same on any machine load.
+    """
+    changes = {"channel": faults, "run.rate_hz": None}
+    loaded = load_scenario(scenario)
+    loaded = loaded.replace({**changes, "plant.period_s": loaded.plant.period_s})
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "run")
+        summary = simulate(
+            loaded, out=folder, plant=plant, learner=learner, steps=steps, seed=seed,
+            drop_rate=faults.get("drop_rate") if "links" not in faults else None,
+        )  # fmt: skip
+        run = open_run(folder)
+        ticks, packets = run.plant.read(), run.channel.read()
+    upward = packets["link"] == MEASUREMENTS
+    return Trial(
+        summary,
+        ticks["x"],
+        ticks["applied"],
+        ticks["delivered"] != 0,
+        packets[~upward],
+        packets[upward],
+    )
+
+
+def binomial_bounds(trials: int, chance: float, risk: float = 1e-6) -> tuple[int, int]:
+    """The counts between which a binomial one lies, but for this risk."""
+    from scipy.stats import binom
+
+    low, high = binom.interval(1 - risk, trials, chance)
+    return int(low), int(high)

@@ -1,0 +1,100 @@
+"""Running the real command, and waiting on its processes."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import psutil
+
+from lossyloop.core.encoding import to_toml
+from lossyloop.core.record import Part
+
+PATIENCE_S = 240  # only a hang lasts this long, even with a first compilation on a busy machine
+
+
+def wait_until(condition):
+    """Poll for something that another process does. Returns the condition's value."""
+    pause = threading.Event()
+    for _ in range(PATIENCE_S * 100):
+        if value := condition():
+            return value
+        pause.wait(0.01)
+    raise AssertionError("waited in vain")
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def strict_json(text):
+    def refuse(word):
+        raise AssertionError(f"{word} is not JSON")
+
+    return json.loads(text, parse_constant=refuse)
+
+
+class Commands:
+    def __init__(self, folder):
+        self.folder, self._started = folder, []
+
+    def scenario(self, tables, name="scenario.toml"):
+        (self.folder / name).write_text(to_toml(tables))
+        return name
+
+    def start(self, *arguments, prefix=(), **options):
+        process = subprocess.Popen(
+            [*prefix, sys.executable, "-m", "lossyloop", *map(str, arguments)],
+            cwd=self.folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            **options,
+        )
+        self._started.append(process)
+        return process
+
+    def finish(self, process):
+        out, err = process.communicate(timeout=PATIENCE_S)
+        assert "Traceback" not in err, err
+        return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+    def run(self, *arguments, **options):
+        return self.finish(self.start(*arguments, **options))
+
+    def json(self, *arguments, status=0):
+        result = self.run(*arguments, "--json")
+        assert result.returncode == status, result.stderr
+        return strict_json(result.stdout)
+
+    def launch(self, *arguments, out="run", ticks=50):
+        """Start a run with no end in sight, and wait until it has recorded some ticks."""
+        process = self.start(
+            "run", *arguments, "--steps", 10**9, "--out", out, "--no-report", "--json"
+        )
+        wait_until(lambda: process.poll() is not None or self.ticks(out) >= ticks)
+        assert process.poll() is None, process.stderr.read()
+        return process
+
+    def ticks(self, out="run"):
+        return len(Part(self.folder / out, "plant"))
+
+    def pids(self, out="run"):
+        def read():
+            with contextlib.suppress(OSError, ValueError):
+                return json.loads((self.folder / out / "processes.json").read_text())
+
+        return wait_until(read)
+
+    def close(self):
+        for process in self._started:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.communicate()

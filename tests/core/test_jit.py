@@ -1,0 +1,44 @@
+import os
+import subprocess
+import sys
+
+KERNEL = (
+    "from lossyloop.core.jit import kernel\n{imports}\n@kernel\ndef {name}():\n    return {value}\n"
+)
+PROGRAM = """
+import lossyloop
+lossyloop.__path__.append(".")
+from lossyloop.core.jit import announce_compilation
+announce_compilation(lambda message: print("compiling"))
+from lossyloop.outer import outer
+print(outer())
+"""
+
+
+def run(folder, **environment):
+    environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"} | environment
+    command = [sys.executable, "-B", "-c", PROGRAM]
+    return subprocess.check_output(command, cwd=folder, env=environment, text=True).split()
+
+
+def write_kernels(folder, value):
+    (folder / "inner.py").write_text(KERNEL.format(imports="", name="inner", value=value))
+    if not (outer := folder / "outer.py").exists():
+        imports = "from lossyloop.inner import inner"
+        outer.write_text(KERNEL.format(imports=imports, name="outer", value="inner()"))
+
+
+def test_the_cache_is_used_until_a_callee_in_another_file_changes(tmp_path):
+    write_kernels(tmp_path, 1)
+    assert run(tmp_path) == ["compiling", "1"]
+    assert run(tmp_path) == ["1"]
+    write_kernels(tmp_path, 2)
+    assert run(tmp_path) == ["compiling", "2"]
+
+
+def test_an_install_that_cannot_be_written_is_cached_in_the_users_folder(tmp_path):
+    write_kernels(tmp_path, 1)
+    (tmp_path / "__pycache__").touch()  # which stops even root from making the folder
+    home = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "HOME": str(tmp_path)}
+    assert run(tmp_path, **home) == ["compiling", "1"]
+    assert run(tmp_path, **home) == ["1"]
