@@ -40,18 +40,18 @@ def identify(
     from lossyloop.identification import fit as fitting
 
     fit = fitting.identify(file, states, inputs, time=time, period_s=period, decimal=decimal)
-    (print_json if json else _show)(fit)
-    for note in fit.notes:
-        say(note)
     if out is not None:
         from lossyloop.identification.starter import write_scenario
 
         write_scenario(fit, out, drop_rate)
         say(f"Wrote {out}.")
+    (print_json if json else _show)(fit)
+    for note in fit.notes:
+        say(note)
 
 
 def _show(fit: "Fit") -> None:
-    period = f"of {fit.period_s:.6g} s" if fit.period_s else "of unknown length (see --period)"
+    period = f"of {fit.period_s:.6g} s" if fit.period_s else "of unknown length"
     print(f"Fitted {fit.samples:,} ticks {period}; skipped {fit.skipped:,} at gaps.\n")
     model = []
     for i, name in enumerate(fit.states):

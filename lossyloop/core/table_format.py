@@ -12,7 +12,7 @@ from lossyloop.core.errors import InputError
 
 MAX_BYTES = 2_000_000_000
 MAX_TITLE_ROWS = 200
-SAMPLE_ROWS = 2000  # the rows that the decimal mark is taken from
+SAMPLE_ROWS = 500  # the rows that the decimal mark is taken from
 SEPARATORS = ",;\t|"
 FLAGS = {"true": 1, "false": 0, "yes": 1, "no": 0}
 
@@ -30,7 +30,7 @@ class TableFormat(NamedTuple):
     separator: str
     names: list[str]
     skip: int  # the lines above the data
-    width: int  # with room for trailing separators
+    width: int  # of the widest of the first rows, which may end in separators
     decimal: str | None  # None where the first rows do not show it
 
 
@@ -69,7 +69,7 @@ def find_format(path: Path, wanted: Collection[str], decimal: str | None) -> Tab
     rows = _filled_rows(path, separator, skip, SAMPLE_ROWS)
     if rows and len(names) > 1 and not any(map(_VALUE.fullmatch, rows[0].cells)):
         skip = rows.pop(0).line  # a row of units
-    width = max([len(names), *(len(row.cells) for row in rows)]) + 1
+    width = max([len(names), *(len(row.cells) for row in rows)])
     marks = (decimal_mark(row.cells, separator) for row in rows)
     return TableFormat(separator, names, skip, width, decimal or next(filter(None, marks), None))
 

@@ -18,6 +18,7 @@ from lossyloop.core.errors import InputError
 from lossyloop.core.section import suggest
 from lossyloop.core.table_format import (
     FLAGS,
+    SAMPLE_ROWS,
     decimal_mark,
     find_format,
     is_doubtful,
@@ -61,10 +62,11 @@ class Table:
 
     def is_numeric(self, name: str) -> bool:
         """Judged by the first cell, so that a later bad one is reported as a bad number."""
-        column = self._column(name).dropna()
+        column = self._column(name)
         if column.dtype.kind != "O":
             return column.dtype.kind in "fiub"
-        return all(re.fullmatch(r"\s*[-+−]?\d*[.,]?\d*\s*", str(cell)) for cell in column[:1])
+        first = column.iloc[:SAMPLE_ROWS].dropna().iloc[:1]
+        return all(re.fullmatch(r"[-+−\d\s]*[.,]?[\d\s]*(e.?\d+\s*)?", str(cell)) for cell in first)
 
     def numbers(self, name: str, fix: str | None = None) -> Vector:
         """NaN stands for a missing cell. True and false are 1 and 0."""
@@ -75,9 +77,10 @@ class Table:
         self.require(name, ~np.isinf(values), "expected a finite number, or an empty cell")
         return values
 
-    def text(self, name: str) -> "pd.Series[str]":
+    def text(self, name: str) -> NDArray[np.object_]:
         """Stripped cells, of which the missing ones are empty."""
-        return self._cells(name).astype("string").fillna("").str.strip()
+        cells = self._cells(name).to_numpy(object, na_value="")
+        return np.array([str(cell).strip() for cell in cells], dtype=object)
 
     def require(self, name: str, valid: NDArray[np.bool_], fix: str) -> None:
         if not valid.all():
@@ -97,7 +100,7 @@ class Table:
     def _is_parsed(self, name: str) -> bool:
         return self._column(name).dtype.kind in "fiub"
 
-    def _decimal(self, name: str, codes: NDArray[np.intp], cells: "pd.Index[str]") -> str:
+    def _decimal(self, name: str, codes: NDArray[np.intp], cells: NDArray[np.object_]) -> str:
         return "."
 
     def _locate(self, row: int, column: int) -> tuple[str, str]:
@@ -107,7 +110,7 @@ class Table:
         """For a column that pandas took as text. Each distinct cell is parsed once."""
         import pandas as pd
 
-        codes, cells = self.text(name).factorize()
+        codes, cells = pd.factorize(self.text(name))
         decimal = self._decimal(name, codes, cells)
         # The other mark becomes a comma, which is part of no number.
         plain = str.maketrans({"−": "-"} | ({",": ".", ".": ","} if decimal == "," else {}))
@@ -134,9 +137,9 @@ class _FileTable(Table):
         import pandas as pd
 
         form = self._format
-        with open_text(self._path, form.skip) as file, warnings.catch_warnings():
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such a column is reread
-            try:
+        try:
+            with open_text(self._path, form.skip) as file, warnings.catch_warnings():
+                warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such a column is reread
                 return pd.read_csv(
                     file,
                     sep=form.separator,
@@ -146,11 +149,16 @@ class _FileTable(Table):
                     skipinitialspace=True,
                     skip_blank_lines=False,
                 )
-            except pd.errors.ParserError as error:
-                for row in read_rows(self._path, form.separator, form.skip):
-                    if len(row.cells) > form.width:
-                        raise self._too_wide(f"line {row.line}") from None
+        except pd.errors.ParserError as error:  # a row is wider than the first ones, or unending
+            width = 0
+            for line, cells in read_rows(self._path, form.separator, form.skip):
+                if any(cells[len(form.names) :]):
+                    raise self._too_wide(f"line {line}") from None
+                width = max(width, len(cells))
+            if width <= form.width:
                 raise InputError(f"{self._path}: a quote is never closed ({error})") from None
+        self._format = form._replace(width=width)
+        return self._read(as_text)
 
     def _too_wide(self, place: str) -> InputError:
         return InputError(
@@ -160,7 +168,7 @@ class _FileTable(Table):
 
     def _cells(self, name: str) -> "pd.Series[Any]":
         column = self._column(name)
-        if column.dtype == "string":
+        if column.dtype.name in ("str", "string"):
             return column
         position = self.position(name)
         return self._read(as_text=position).iloc[:, position].loc[column.index]
@@ -169,7 +177,7 @@ class _FileTable(Table):
         guessed = self._format.decimal is None and self._format.separator != ","
         return self._column(name).dtype.kind in ("iub" if guessed else "fiub")
 
-    def _decimal(self, name: str, codes: NDArray[np.intp], cells: "pd.Index[str]") -> str:
+    def _decimal(self, name: str, codes: NDArray[np.intp], cells: NDArray[np.object_]) -> str:
         separator = self._format.separator
         if mark := self._format.decimal or decimal_mark(cells, separator):
             return mark

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -100,39 +100,39 @@ def _read_times(table: Table, name: str) -> tuple[Vector, float | None]:
     for unit in (1.0, 1e-3, 1e-6, 1e-9):
         if len(known) and 1e9 < known[0] * unit < 4e9:  # since 1970
             return times, unit
-    # Whole numbers that rise by more than 1 are as likely to be milliseconds as seconds.
-    in_doubt = (known == np.round(known)).all() and _usual_step(np.abs(np.diff(known))) > 1.5
-    return times, None if in_doubt else 1.0
+    step = _usual_step(np.abs(np.diff(known)))
+    may_be_milliseconds = step > 1.5 and (known == np.round(known)).all()
+    may_be_days = 0 < step < 9e-4 and 30_000 < known[0] < 70_000  # as spreadsheets count them
+    return times, None if may_be_milliseconds or may_be_days else 1.0
 
 
 def _read_timestamps(table: Table, name: str) -> Vector:
     """Seconds from dates or times of day. Swapping day and month only adds a gap at midnight."""
     text = table.text(name)
-    present = (text != "").to_numpy()
-    first = text.iloc[int(present.argmax())]
+    present = text != ""
+    first = text[present.argmax()]
     if re.search(r":\d\d,", first):
-        text = text.str.replace(",", ".")
+        text = np.array([cell.replace(",", ".") for cell in text], dtype=object)
     if re.fullmatch(r"(\d+ days )?\d+(:\d\d){1,2}([.,]\d+)?", first):
         hours = "0:" if first.count(":") == 1 else ""
-        stamps = pd.to_timedelta(hours + text, errors="coerce")
+        stamps = pd.to_timedelta(hours + text, errors="coerce").to_numpy()
     else:
-        stamps = _read_dates(text, first)
+        stamps = _read_dates(text).tz_convert(None).to_numpy()
     fix = "expected seconds, ticks, or a timestamp such as 2030-01-31 14:00:00.25"
-    table.require(name, stamps.notna().to_numpy() | ~present, fix)
-    seconds: Vector = (stamps - stamps.min()).dt.total_seconds().to_numpy()
-    return seconds
+    table.require(name, ~np.isnat(stamps) | ~present, fix)
+    return np.asarray((stamps - stamps[present.argmax()]) / np.timedelta64(1, "s"))
 
 
-def _read_dates(text: "pd.Series[str]", first: str) -> "pd.Series[pd.Timestamp]":
-    if re.match(r"\d{4}-", first):
-        return pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+def _read_dates(text: NDArray[Any]) -> pd.DatetimeIndex:
+    if re.match(r"\d{4}-", next(filter(None, text), "")):
+        return pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce", cache=False)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # about the order of day and month
         readings = [
             pd.to_datetime(text, dayfirst=day_first, utc=True, errors="coerce")
             for day_first in (False, True)
         ]
-    return max(readings, key=lambda stamps: stamps.count())
+    return min(readings, key=lambda stamps: int(stamps.isna().sum()))
 
 
 def _usual_step(steps: Vector) -> float:

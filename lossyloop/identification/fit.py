@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.encoding import Keyed
 from lossyloop.core.errors import InputError
 from lossyloop.identification import regression
 from lossyloop.identification.log import Data, Log, read_log
@@ -15,7 +16,7 @@ HELD_OUT_SHARE = 0.2
 
 
 @dataclass(frozen=True)
-class Fit:
+class Fit(Keyed):
     """x⁺ = Ax + Bu + offset + noise, in the log's own units."""
 
     states: list[str]
@@ -26,6 +27,7 @@ class Fit:
     noise_std: Vector
     A_std: Matrix  # standard errors
     B_std: Matrix
+    offset_std: Vector
     mean: Vector  # of each state and then each input
     spread: Vector  # their standard deviations
     period_s: float | None
@@ -55,8 +57,9 @@ def identify(
     _require_samples(log, len(rows))
     early, late = np.split(rows, [round(len(rows) * (1 - HELD_OUT_SHARE))])
     origin = log.values[:, rows[0]]
-    training = regression.factorise(log, early, origin)
-    factor = regression.merge(training, regression.factorise(log, late, origin))
+    training = regression.factorise(log, 0, late[0], origin)
+    rest = regression.factorise(log, late[0], rows[-1] + 1, origin)
+    factor = regression.triangulate(np.vstack([training, rest]))
     model = regression.solve(factor, origin, len(rows))
     regression.require_excitation(log, factor, origin, model)
 
@@ -71,6 +74,7 @@ def identify(
         noise_std=model.noise_std,
         A_std=errors[:, :n],
         B_std=errors[:, n:],
+        offset_std=model.offset_std,
         mean=origin + factor[0, 1:-n] / factor[0, 0],
         spread=spread,
         period_s=log.period_s,

@@ -53,6 +53,8 @@ def read_log(
     for column, name in zip(values, names, strict=True):
         column[:] = table.numbers(name)
         table.require(name, ~(np.abs(column) > _LARGEST), "empty the cell if it marks no reading")
+        if np.isnan(column).all():
+            raise InputError(f"{table.source}: the column {name} holds no numbers")
     clock = read_clock(table, time, names, period_s)
     if clock.backwards:
         values = values[:, ::-1].copy()
@@ -68,6 +70,8 @@ def read_log(
     ]
     if not clock.columns and time is None:
         notes.append("No column gives the time, so gaps cannot be seen. Name one with --time.")
+    elif clock.period_s is None:
+        notes.append("The log does not say how long a tick is. State it with --period.")
     return Log(table.source, states, inputs, values, usable, clock.period_s, clock.columns, notes)
 
 
@@ -82,9 +86,14 @@ def _open(data: Data, wanted: list[str], decimal: str | None) -> Table:
         return as_table(data)
     if not (path := Path(data)).is_dir():
         return read_table(path, wanted, decimal)
-    from lossyloop.export import read_columns
+    from lossyloop.export.ticks import flatten, read_ticks
+    from lossyloop.runs import open_run
 
-    return as_table(read_columns(path), str(path))
+    run = open_run(path)
+    arrays = read_ticks(run)
+    if run.scenario.plant.period_s is None:  # its times then only count ticks
+        del arrays["time_s"]
+    return as_table(flatten(arrays), str(path))
 
 
 def _resolve(table: Table, names: list[str], kind: str, stem: str) -> list[str]:

@@ -25,6 +25,7 @@ class Regression(NamedTuple):
     offset: Vector
     noise_std: Vector
     column_std: Vector  # θ's standard errors are the outer product of `noise_std` and this
+    offset_std: Vector
 
     @property
     def significant(self) -> NDArray[np.bool_]:
@@ -33,20 +34,23 @@ class Regression(NamedTuple):
         return np.asarray((np.abs(self.theta) > _SIGNIFICANT * errors).any(axis=0))
 
 
-def factorise(log: Log, rows: NDArray[np.intp], origin: Vector) -> Matrix:
-    """The factor of the ticks that start at `rows`, with (x, u) measured from `origin`."""
-    n, columns = len(log.states), len(origin)
-    factor = np.zeros((1 + columns + n,) * 2)
-    for start in range(0, len(rows), _BLOCK):
-        block = rows[start : start + _BLOCK]
-        z = log.values.take(block, axis=1) - origin[:, None]
-        after = log.values[:n].take(block + 1, axis=1) - origin[:n, None]
-        factor = merge(factor, np.vstack([np.ones(len(block)), z, after]).T)
-    return factor
+def factorise(log: Log, first: int, stop: int, origin: Vector) -> Matrix:
+    """The factor of the usable ticks from row `first` on, with (x, u) measured from `origin`."""
+    n, size = len(log.states), 1 + len(origin) + len(log.states)
+    stack = np.zeros((size, size + _BLOCK))  # transposed: the factor so far, and then new rows
+    for start in range(first, stop, _BLOCK):
+        end = min(start + _BLOCK, stop)
+        new = stack[:, size : size + end - start]
+        new[0] = 1.0
+        np.subtract(log.values[:, start:end], origin[:, None], out=new[1:-n])
+        np.subtract(log.values[:n, start + 1 : end + 1], origin[:n, None], out=new[-n:])
+        new[:, ~log.usable[start:end]] = 0.0  # a row of zeros changes nothing
+        stack[:, :size] = triangulate(stack[:, : size + end - start].T).T
+    return stack[:, :size].T.copy()
 
 
-def merge(factor: Matrix, rows: Matrix) -> Matrix:
-    return np.linalg.qr(np.hstack([factor.T, rows.T]).T, mode="r")
+def triangulate(rows: Matrix) -> Matrix:
+    return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 def solve(factor: Matrix, origin: Vector, samples: int) -> Regression:
@@ -57,11 +61,13 @@ def solve(factor: Matrix, origin: Vector, samples: int) -> Regression:
     inverse = np.linalg.pinv(factor[:size, :size] / scale, 1e-13) / scale[:, None]
     weights = inverse @ factor[:size, size:]
     theta = np.ascontiguousarray(weights[1:].T)
+    noise_std = np.linalg.norm(factor[size:, size:], axis=0) / np.sqrt(samples - size)
     return Regression(
         theta,
         offset=weights[0] + origin[: len(theta)] - theta @ origin,
-        noise_std=np.linalg.norm(factor[size:, size:], axis=0) / np.sqrt(samples - size),
+        noise_std=noise_std,
         column_std=np.linalg.norm(inverse[1:], axis=1),
+        offset_std=noise_std * np.linalg.norm(inverse[0] - origin @ inverse[1:]),
     )
 
 

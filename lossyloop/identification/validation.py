@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.encoding import Keyed
 from lossyloop.identification.log import Log
 from lossyloop.identification.regression import Regression
 
@@ -14,7 +15,7 @@ _MAX_TICKS = 20_000  # more would change no figure that is shown
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOut(Keyed):
     """Root-mean-square errors of each state's prediction, in its own units."""
 
     samples: int
@@ -51,7 +52,9 @@ def patterned_states(log: Log, rows: NDArray[np.intp], model: Regression) -> lis
 
 
 def _advance(log: Log, model: Regression, x: Matrix, rows: NDArray[np.intp]) -> Matrix:
-    return model.theta @ np.vstack([x, log.values[len(x) :, rows]]) + model.offset[:, None]
+    return np.asarray(
+        model.theta @ np.vstack([x, log.values[len(x) :, rows]]) + model.offset[:, None]
+    )
 
 
 def _thin(rows: NDArray[np.intp]) -> NDArray[np.intp]:

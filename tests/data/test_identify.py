@@ -28,8 +28,8 @@ def test_the_fit_and_its_errors_are_those_of_least_squares(make_log):
     noise = np.sqrt(squares / (5999 - 4))
     assert_allclose(np.column_stack([fit.A, fit.B, fit.offset]), weights.T)
     assert_allclose(fit.noise_std, noise)
-    errors = np.outer(noise, np.sqrt(np.linalg.inv(z.T @ z).diagonal()[:3]))
-    assert_allclose(np.hstack([fit.A_std, fit.B_std]), errors)
+    errors = np.outer(noise, np.sqrt(np.linalg.inv(z.T @ z).diagonal()))
+    assert_allclose(np.column_stack([fit.A_std, fit.B_std, fit.offset_std]), errors)
     assert_allclose([fit.mean, fit.spread], [z.mean(axis=0)[:3], z.std(axis=0)[:3]])
     assert (fit.period_s, fit.skipped, fit.notes) == (pytest.approx(0.02), 0, [])
 
@@ -120,6 +120,7 @@ def test_a_period_is_not_guessed_from_whole_numbers_without_a_unit(make_log):
     log = make_log().drop(columns="time_s").assign(time=np.arange(600) * 20)
     assert fit_of(log).period_s is None
     assert fit_of(log, period_s=0.02).period_s == 0.02
+    assert fit_of(log.assign(time=46_000 + np.arange(600) / 86_400)).period_s is None
 
 
 def test_times_that_say_too_little_are_refused_and_can_be_ignored(make_log):
@@ -148,8 +149,8 @@ def test_feedback_with_dither_can(make_log):
         (lambda log: log.assign(angle=0.0), "angle never changes"),
         (lambda log: log.assign(speed=3 * log.angle + 1), "speed is a fixed combination of angle"),
         (lambda log: log[:5], "needs at least 8"),
-        (lambda log: log[:0], "needs at least 8"),
-        (lambda log: log.assign(speed=np.nan), "0 of its 600 rows"),
+        (lambda log: log[:0], "holds no numbers"),
+        (lambda log: log.assign(speed=np.nan), "speed holds no numbers"),
         (lambda log: log.assign(speed=1e300), "marks no reading"),
         (lambda log: log.assign(time_s="noon"), "time_s is 'noon'"),
     ],

@@ -99,6 +99,10 @@ def test_a_decimal_mark_far_down_a_long_file(read):
     assert values[-1] == 2.5
 
 
+def test_trailing_separators_far_down_a_long_file(read):
+    assert read("a,b\n" + "1,2\n" * 3000 + "3,4,,\n").numbers("a")[-2:].tolist() == [1, 3]
+
+
 def test_names_that_differ_only_in_case_stay_apart(read):
     assert read("A,a,b\n1,2,3\n").numbers("a").tolist() == [2]
 

@@ -1,0 +1,1 @@
+"""What a run did and learned, in the formats of other tools."""
