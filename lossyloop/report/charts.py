@@ -9,7 +9,8 @@ COLOURS = (
     "#2f6db5", "#e08a1e", "#2e9678", "#c4476b", "#7d5fb2", "#49a9d1",
     "#96693c", "#9aa52f", "#de7fb4", "#1d3f66", "#d95532", "#6f7b87",
 )  # fmt: skip
-INK, MUTED, FAINT, ALARM = "#1f2933", "#66727f", "#e4e8ec", "#d1453b"
+INK, MUTED, GREY, FAINT = "#1f2933", "#66727f", "#9aa5b1", "#e4e8ec"
+PALE, ALARM = "#b3cbe8", "#d1453b"
 
 
 class Series(NamedTuple):

@@ -16,11 +16,13 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
 
+from lossyloop.core.arrays import Vector
 from lossyloop.report.charts import COLOURS, FAINT, INK, MUTED, Chart, Panel, Series
 from lossyloop.report.text import shorten, tick_label
 
-WIDTH, LEFT, RIGHT, BELOW, LEGEND_ROW = 10.0, 0.85, 0.25, 0.52, 0.22  # inches
+WIDTH, LEFT, RIGHT, BELOW, LEGEND_ROW = 10.0, 0.72, 0.22, 0.52, 0.22  # inches
 RUG_SHADES = 4
 
 _STYLE: Any = {
@@ -123,7 +125,7 @@ def _draw_panel(
     axes: Axes, panel: Panel, colours: dict[str, str], size: tuple[float, float]
 ) -> None:
     def has_positive(values: list[Any]) -> bool:
-        return any((np.asarray(each, float) > 0).any() for each in values)
+        return any((_drawable(each) > 0).any() for each in values)
 
     x_log = panel.x_log and has_positive([series.x for series in panel.series])
     y_log = panel.y_log and has_positive([series.y for series in panel.series])
@@ -139,7 +141,7 @@ def _draw_panel(
     has_rug = any(series.style == "rug" for series in panel.series)
     axes.margins(x=0.06 if dotted else 0.004, y=0.14 if has_rug else 0.07)
     axes.set_ylim(*panel.y_limits)
-    _set_ticks(axes.xaxis, x_log, int(size[0] / 1.1) + 1)
+    _set_ticks(axes.xaxis, x_log, int(size[0] / 1.0) + 2)
     _set_ticks(axes.yaxis, y_log, int(size[1] / 0.55) + 2)
     if panel.percent:
         axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g} %")
@@ -147,16 +149,16 @@ def _draw_panel(
     axes.set_xlabel(panel.x_label)
     axes.set_ylabel(panel.y_label)
     axes.xaxis.set_label_coords(0.5, -0.32 / size[1])
-    axes.yaxis.set_label_coords(-0.66 / size[0], 0.5)
+    axes.yaxis.set_label_coords(-0.56 / size[0], 0.5)
 
 
 def _draw_series(axes: Axes, series: Series, colour: str, y_log: bool) -> None:
-    x, y = np.asarray(series.x, float), np.asarray(series.y, float)
+    x, y = _drawable(series.x), _drawable(series.y)
     look = {"color": colour, **_LOOKS[series.style]}
     if series.style == "rug":
         _draw_rug(axes, x, y, look)
         return
-    low, high = (np.asarray(edge, float) for edge in series.band or (y, y))
+    low, high = map(_drawable, series.band or (y, y))
     if series.style == "range":  # A stroke up and down at each x is half the size of an outline.
         ends = np.column_stack([low, high])
         ends[1::2] = ends[1::2, ::-1]
@@ -171,6 +173,12 @@ def _draw_series(axes: Axes, series: Series, colour: str, y_log: bool) -> None:
         axes.fill_between(x, low, high, color=colour, alpha=0.15, linewidth=0)
     lone = {"marker": "o"} if np.isfinite(y).sum() == 1 else {}
     axes.plot(x, y, **look | lone)
+
+
+def _drawable(values: ArrayLike) -> Vector:
+    """Numbers so large that an axis would overflow become gaps."""
+    array = np.asarray(values, float)
+    return np.where(np.abs(array) < 1e100, array, np.nan)
 
 
 def _draw_rug(axes: Axes, x: Any, strength: Any, look: dict[str, Any]) -> None:

@@ -14,6 +14,8 @@ from lossyloop import __version__
 from lossyloop.report.charts import Chart
 from lossyloop.report.drawing import render
 
+MAX_LISTING = 20_000  # characters
+
 
 class Tile(NamedTuple):
     """A headline figure."""
@@ -45,6 +47,11 @@ class Page(NamedTuple):
     sections: Sequence[Chart | Table | Listing]
     tiles: Sequence[Tile] = ()
     notes: Sequence[str] = ()
+
+
+def scenario_listing(toml: str) -> Listing:
+    cut = len(toml) > MAX_LISTING
+    return Listing("Scenario", toml[:MAX_LISTING] + "\n… (cut short here)" * cut)
 
 
 def write_page(page: Page, folder: Path, *, figures: bool = False) -> Path:
