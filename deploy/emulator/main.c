@@ -31,7 +31,9 @@ static int adc_hung;
 static volatile sig_atomic_t reset_wanted, hang_wanted;
 
 // Starts a row of the trace, whose value and line end the caller adds.
-static void begin_row(const char *event) { fprintf(trace, "%.6f,%s,", (double)avr->cycle / HZ, event); }
+static void begin_row(const char *event) {
+  fprintf(trace, "%.6f,%s,", (double)avr->cycle / HZ, event);
+}
 
 static void trace_event(const char *event) {
   if (!trace) return;
@@ -172,7 +174,7 @@ static void make_chip(const char *path) {
 }
 
 int main(int argc, char **argv) {
-  if (argc < 3 || !(rig = find_rig(argv[2]))) errx(2, "usage: FIRMWARE.elf uno_motor|tclab [TRACE]");
+  if (argc < 3 || !(rig = find_rig(argv[2]))) errx(2, "usage: FIRMWARE.elf RIG [TRACE]");
   if (argc > 3) {
     if (!(trace = fopen(argv[3], "w"))) err(2, "%s", argv[3]);
     setlinebuf(trace);

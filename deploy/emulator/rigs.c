@@ -9,7 +9,9 @@ enum { DDRD = 0x2A, PORTD = 0x2B, TCCR0A = 0x44, OCR0A = 0x47, OCR0B = 0x48 };
 enum { TCCR2A = 0xB0, OCR2B = 0xB4 };
 
 // A pin that is not an output is held low, as by the resistor that a real rig needs.
-static int level(const avr_t *avr, int pin) { return (avr->data[DDRD] & avr->data[PORTD]) >> pin & 1; }
+static int level(const avr_t *avr, int pin) {
+  return (avr->data[DDRD] & avr->data[PORTD]) >> pin & 1;
+}
 
 // Taken from the timer's registers, since simavr makes no waveform in every PWM mode.
 static double duty(const avr_t *avr, int pin, int control, int enable_bit, int compare) {

@@ -54,14 +54,15 @@ class SerialDevice(Device):
             best_s, pings = min(best_s, ping(link, number, board)[0]), pings + 1
             self.switch_offset = fit.choose_offset(settings, self._period_s, best_s)
             self.write_by = self.switch_offset - best_s / self._period_s
-            if (self.write_by > 0 and pings >= PINGS) or time.monotonic() > deadline:
+            fits = self.write_by * self._period_s >= fit.LEAST_HOST_S
+            if (fits and pings >= PINGS) or time.monotonic() > deadline:
                 break
-        if self.write_by <= 0:
+        if not fits:
             raise InputError(
-                f"run.rate_hz: an exchange with the board takes {best_s * 1e3:.1f} ms, but its "
+                f"run.rate_hz: an exchange with the board takes {best_s * 1e3:.1f} ms, and its "
                 f"outputs switch {self.switch_offset * self._period_s * 1e3:.1f} ms after the "
-                f"sample. Run at up to {fit.highest_rate(best_s):.3g} Hz with the default "
-                "switch_offset, or raise the baud rate"
+                f"sample: too soon. Run at up to {fit.highest_rate(best_s):.3g} Hz with the "
+                "default switch_offset, or raise the baud rate"
             )
         return best_s
 

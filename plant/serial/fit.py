@@ -1,6 +1,7 @@
 """Fits a scenario to a board, or says why it does not fit."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from lossyloop.core.errors import InputError
@@ -10,6 +11,7 @@ from lossyloop.plant.settings import PlantSettings, Signal
 LATEST_SWITCH = 0.85  # of a tick
 AMPLE_S = 0.25  # a slow plant gains nothing from a longer wait for its command
 HOST_S = 0.002  # what a safe rate leaves for the channel and the controller
+LEAST_HOST_S = 0.0003  # with less than this, hardly a command would be in time
 
 
 class Drive(NamedTuple):
@@ -23,23 +25,22 @@ class Drive(NamedTuple):
 
 
 def check_channels(settings: PlantSettings, board: Identity) -> None:
-    pairs: list[tuple[str, list[Signal], tuple[BoardSensor | BoardActuator, ...]]] = [
-        ("sensors", settings.sensors, board.sensors),
-        ("actuators", settings.actuators, board.actuators),
-    ]
-    if settings.model:  # a mixed rig, whose sensors are simulated
-        del pairs[0]
-    wrong = [
-        f"{len(theirs)} {kind} ({', '.join(channel.name for channel in theirs)}) "
-        f"where the scenario has {len(ours)}"
-        for kind, ours, theirs in pairs
-        if len(ours) != len(theirs)
-    ]
+    wrong = []
+    # A mixed rig's sensors are simulated.
+    if not settings.model and len(settings.sensors) != len(board.sensors):
+        wrong.append(_compare("sensor", board.sensors, len(settings.sensors)))
+    if len(settings.actuators) != len(board.actuators):
+        wrong.append(_compare("actuator", board.actuators, len(settings.actuators)))
     if wrong:
         raise InputError(
             f"the board {board.name!r} on {settings.port} has {' and '.join(wrong)}. "
             "List the same channels in the scenario as in the sketch, or choose another port"
         )
+
+
+def _compare(kind: str, channels: Sequence[BoardSensor | BoardActuator], expected: int) -> str:
+    count, names = len(channels), ", ".join(channel.name for channel in channels)
+    return f"{count} {kind}{'s' * (count != 1)} ({names}) where the scenario has {expected}"
 
 
 def fit_drives(settings: PlantSettings, board: Identity) -> list[Drive]:

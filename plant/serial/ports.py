@@ -19,6 +19,7 @@ if sys.platform != "win32":
     import termios
 
     PORT_ERRORS += (termios.error,)
+OPEN_ERRORS: tuple[type[Exception], ...] = (*PORT_ERRORS, ValueError, OverflowError)
 
 
 def list_ports() -> list[ListPortInfo]:
@@ -36,7 +37,7 @@ def open_port(name: str, baud: int) -> serial.Serial:
         port = serial.serial_for_url(
             name, baud, timeout=WAIT_S, write_timeout=write_timeout, exclusive=True
         )
-    except (*PORT_ERRORS, ValueError, OverflowError) as error:
+    except OPEN_ERRORS as error:
         raise InputError(f"port {name} {_explain(error)}") from None
     # FTDI adapters otherwise hold bytes for 16 ms. Other ports refuse, each in its own way.
     with suppress(ValueError, AttributeError, NotImplementedError):

@@ -10,6 +10,7 @@ import serial
 
 from lossyloop.plant.serial.frames import FrameReader
 from lossyloop.scenario import load_scenario
+from tests.plants import varied
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 NATIVE = Path(__file__).parent / "native"
@@ -37,7 +38,7 @@ def bench_settings(rate_hz=100, **changes):
         "state_min": [-1e6, -1e6],
         "state_max": [1e6, 1e6],
     }
-    return load_scenario({"plant": plant | changes, "run": {"rate_hz": rate_hz}}).plant
+    return load_scenario(varied({"plant": plant}, plant=changes, run={"rate_hz": rate_hz})).plant
 
 
 class Bench:

@@ -7,9 +7,8 @@ import threading
 
 from lossyloop.plant.serial import protocol
 from lossyloop.plant.serial.frames import FrameReader
+from tests.commands import PATIENCE_S
 from tests.serial.bench import DEPLOY
-
-PATIENCE_S = 120
 
 
 class EmulatedBoard:
@@ -60,7 +59,7 @@ class EmulatedBoard:
                 commanded = time_s
             else:
                 driving = any(drives)
-        return float("inf") if driving else longest
+        return longest
 
     def _follow(self, descriptor):
         frames = FrameReader()

@@ -1,13 +1,11 @@
 """The real firmware under simavr. Times are the chip's own, so a busy machine changes nothing."""
 
-import json
 import os
 import re
 import select
 import signal
 import socket
 import subprocess
-import sys
 import threading
 from contextlib import closing, suppress
 
@@ -23,11 +21,6 @@ from tests.serial.bench import DEPLOY
 from tests.serial.emulated import EmulatedBoard
 
 UNO_RAM = 2048
-
-
-def lossyloop(*arguments):
-    command = [sys.executable, "-m", "lossyloop", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True)
 
 
 def open_rig(name, port, **changes):
@@ -53,19 +46,27 @@ def test_each_sketch_leaves_half_of_an_unos_ram_free(sketch):
     assert int(re.search(r"variables use (\d+)", built.stderr)[1]) + stack < UNO_RAM / 2
 
 
-def test_probe_reports_the_board_and_moves_nothing(uno):
-    found = json.loads(lossyloop("probe", uno.port, "--json").stdout)
+@pytest.mark.parametrize("board", ["leonardo", "mega:cpu=atmega2560"])
+def test_the_library_builds_for_other_boards(board):
+    command = [DEPLOY / "emulate-board", "--build", "--fqbn", f"arduino:avr:{board}"]
+    built = subprocess.run(command, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    assert f"Maximum is {UNO_RAM} bytes" not in built.stderr
+
+
+def test_probe_reports_the_board_and_moves_nothing(uno, commands):
+    found = commands.json("probe", uno.port)
     assert (found["name"], found["sensors"][0]["name"]) == ("uno-motor", "speed")
     assert found["round_trip_ms"]["max"] >= found["round_trip_ms"]["p50"] > 0
     assert found["max_rate_hz"] < 1000 / found["round_trip_ms"]["p99"]
-    assert re.search("actuator +drive: -255 to 255 pwm", lossyloop("probe", uno.port).stdout)
+    assert re.search("actuator +drive: -255 to 255 pwm", commands.run("probe", uno.port).stdout)
     uno.unplug()
     assert uno.drives == []
 
 
-def test_probe_lists_ports_and_refuses_a_missing_one(tmp_path):
-    assert isinstance(json.loads(lossyloop("probe", "--json").stdout), list)
-    refused = lossyloop("probe", tmp_path / "missing")
+def test_probe_lists_ports_and_refuses_a_missing_one(tmp_path, commands):
+    assert isinstance(commands.json("probe"), list)
+    refused = commands.run("probe", tmp_path / "missing")
     assert (refused.returncode, refused.stdout) == (2, "")
     assert refused.stderr.startswith("error: port")
 
@@ -77,7 +78,7 @@ def test_a_wrong_baud_rate_is_refused(uno, monkeypatch):
     assert probe_board(uno.port, 115_200).name == "uno-motor"
 
 
-def test_a_hung_sensor_read_is_safe_within_the_timeout_and_the_run_resumes(uno):
+def test_the_watchdog_ends_a_hung_sensor_read_and_the_run_resumes(uno):
     with open_rig("uno-motor", uno.port, **{"plant.on_drop": "hold"}) as device:
         device.start()
         drive_until(device, [-6.0], lambda reading: reading.x and reading.x[0] < -100)
@@ -134,13 +135,13 @@ def test_a_board_behind_a_socket_url(uno):
     uno.wait_until(lambda: uno.drives and not uno.driving)
 
 
-def test_written_firmware_keeps_edits_and_emulates_from_its_folder(tmp_path):
+def test_written_firmware_keeps_edits_and_emulates_from_its_folder(tmp_path, commands):
     folder = tmp_path / "my firmware"
-    assert lossyloop("firmware", folder).returncode == 0
+    assert commands.run("firmware", folder).returncode == 0
     sketch = folder / "firmware/my_rig/my_rig.ino"
     sketch.write_text(edited := sketch.read_text().replace('"my rig"', '"edited"'))
     (folder / "emulator/port.h").unlink()
-    again = json.loads(lossyloop("firmware", folder, "--json").stdout)
+    again = commands.json("firmware", folder)
     assert again == {"written": [str(folder / "emulator/port.h")], "kept": [str(sketch)]}
     assert sketch.read_text() == edited
     with EmulatedBoard("--sketch", sketch.parent, script=folder / "emulate-board") as board:

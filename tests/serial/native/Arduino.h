@@ -1,4 +1,4 @@
-// As much of Arduino as the library may use. Building against it shows that the library is portable.
+// As much of Arduino as the library may use. It shows that nothing there is tied to the AVR.
 #pragma once
 
 #include <math.h>
@@ -11,6 +11,5 @@ unsigned long micros();
 class Stream {
  public:
   int read();
-  void write(uint8_t byte);
   void write(const uint8_t *bytes, size_t size);
 };

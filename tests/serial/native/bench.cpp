@@ -32,7 +32,9 @@ void power_up() {
   board->begin();
 }
 
-void feed(const uint8_t *bytes, size_t size) { incoming.insert(incoming.end(), bytes, bytes + size); }
+void feed(const uint8_t *bytes, size_t size) {
+  incoming.insert(incoming.end(), bytes, bytes + size);
+}
 
 // Returns how many bytes the board has sent, which `sent` then holds.
 const uint8_t *sent;
@@ -52,9 +54,8 @@ int Stream::read() {
   incoming.pop_front();
   return byte;
 }
-void Stream::write(uint8_t byte) { outgoing.push_back(byte); }
 void Stream::write(const uint8_t *bytes, size_t size) {
-  for (size_t i = 0; i < size; ++i) write(bytes[i]);
+  outgoing.insert(outgoing.end(), bytes, bytes + size);
 }
 
 void readSensors(float *values) {

@@ -6,17 +6,18 @@ static const uint8_t PROTOCOL_VERSION = 1;
 static const uint32_t MIN_PERIOD_US = 100;
 
 // Capitals go to the board, and small letters come from it.
+// The names are not in capitals because chips' headers take such words: PING is a macro on a Mega.
 enum Kind : uint8_t {
-  HELLO = 'H',
-  PING = 'P',
-  START = 'S',
-  FRESH = 'F',
-  FALLBACK = 'K',
-  IDENTITY = 'i',
-  SENSOR = 's',
-  ACTUATOR = 'a',
-  ECHO = 'e',
-  SAMPLE = 'x',
+  Hello = 'H',
+  Ping = 'P',
+  Start = 'S',
+  Fresh = 'F',
+  Fallback = 'K',
+  Identity = 'i',
+  SensorInfo = 's',
+  ActuatorInfo = 'a',
+  Echo = 'e',
+  Sample = 'x',
 };
 
 template <typename Number>
@@ -32,7 +33,7 @@ void Board::begin() {
 // One byte a call, so that no flood of bytes can keep the board from its clock.
 void Board::poll() {
   feedWatchdog();
-  const uint32_t spareUs = phase_ == RUNNING ? keepTime() : 10000;
+  const uint32_t spareUs = phase_ == Running ? keepTime() : 10000;
   if (spareUs == 0) return;
   const int byte = stream_.read();
   if (byte < 0) {
@@ -52,7 +53,7 @@ uint32_t Board::keepTime() {
   if (switched_) {
     tickBeganUs_ += periodUs_;
     ++tick_;
-    if (!late) sendSample(SAMPLE, tick_);
+    if (!late) sendSample(Sample, tick_);
     command_ = 0;
   } else {
     if (late) command_ = 0;
@@ -63,7 +64,7 @@ uint32_t Board::keepTime() {
 }
 
 void Board::switchOutputs() {
-  if (command_ == FRESH) {
+  if (command_ == Fresh) {
     ticksLeft_ = patience_;
   } else if (ticksLeft_ == 0 || --ticksLeft_ == 0) {
     return makeSafe();
@@ -87,19 +88,19 @@ void Board::handleFrame() {
   if (frame_.remaining() < 3) return;
   const uint8_t kind = frame_.take<uint8_t>();
   const uint16_t session = frame_.take<uint16_t>();
-  if (kind == HELLO) return handleHello(session);
+  if (kind == Hello) return handleHello(session);
   if (session != session_) return;
-  if (phase_ == GREETED && kind == START) return handleStart();
+  if (phase_ == Greeted && kind == Start) return handleStart();
   if (frame_.remaining() != sizeof tick_ + actuatorCount_ * sizeof(int16_t)) return;
-  if (phase_ == GREETED && kind == PING) sendSample(ECHO, frame_.take<uint32_t>());
-  if (phase_ == RUNNING && (kind == FRESH || kind == FALLBACK)) handleCommand(kind);
+  if (phase_ == Greeted && kind == Ping) sendSample(Echo, frame_.take<uint32_t>());
+  if (phase_ == Running && (kind == Fresh || kind == Fallback)) handleCommand(kind);
 }
 
 // Ends any run. A host of another version learns ours, but cannot start one.
 void Board::handleHello(uint16_t session) {
   if (frame_.remaining() < 1) return;
-  if (phase_ == RUNNING) begin();
-  phase_ = frame_.take<uint8_t>() == PROTOCOL_VERSION ? GREETED : WAITING;
+  if (phase_ == Running) begin();
+  phase_ = frame_.take<uint8_t>() == PROTOCOL_VERSION ? Greeted : Waiting;
   session_ = session;
   command_ = 0;
   sendIdentity();
@@ -121,7 +122,7 @@ void Board::handleStart() {
     outputs_[i].step = slew * (periodUs_ * 1e-6f);
   }
   startWatchdog(timeoutUs / 2000);
-  phase_ = RUNNING;
+  phase_ = Running;
   ticksLeft_ = 0;
   // As if tick -1 were just ending, so that the first sample is taken at once.
   tick_ = uint32_t(-1);
@@ -140,7 +141,7 @@ void Board::handleCommand(uint8_t kind) {
 }
 
 void Board::sendIdentity() {
-  FrameWriter identity(IDENTITY);
+  FrameWriter identity(Identity);
   identity.put(session_);
   identity.put(PROTOCOL_VERSION);
   identity.put(sensorCount_);
@@ -150,7 +151,7 @@ void Board::sendIdentity() {
   identity.send(stream_);
   for (uint8_t i = 0; i < sensorCount_; ++i) {
     feedWatchdog();
-    FrameWriter frame(SENSOR);
+    FrameWriter frame(SensorInfo);
     frame.put(session_);
     frame.put(i);
     frame.putText(sensors_[i].name);
@@ -160,7 +161,7 @@ void Board::sendIdentity() {
   for (uint8_t i = 0; i < actuatorCount_; ++i) {
     feedWatchdog();
     const Actuator &actuator = actuators_[i];
-    FrameWriter frame(ACTUATOR);
+    FrameWriter frame(ActuatorInfo);
     frame.put(session_);
     frame.put(i);
     frame.put(actuator.lowest);

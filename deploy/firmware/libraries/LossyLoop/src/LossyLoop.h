@@ -56,7 +56,7 @@ class Board {
   void poll();   // call it from loop(), with nothing slow beside it
 
  private:
-  enum Phase : uint8_t { WAITING, GREETED, RUNNING };
+  enum Phase : uint8_t { Waiting, Greeted, Running };
 
   struct Output {
     float level;  // keeps the fractions of a count that a slow slew needs
@@ -84,7 +84,7 @@ class Board {
   const uint16_t maxTimeoutMs_;
 
   FrameReader frame_;
-  Phase phase_ = WAITING;
+  Phase phase_ = Waiting;
   uint16_t session_ = 0;
 
   uint32_t periodUs_ = 0;

@@ -1,6 +1,6 @@
 #include "LossyLoopFrame.h"
 
-static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are copied as they lie in memory");
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are copied from memory as is");
 
 namespace lossyloop {
 
@@ -25,16 +25,18 @@ void FrameWriter::putText(const char *text) {
   put('\0');
 }
 
-// No frame reaches 254 bytes, so every COBS block but the last stands for a zero after it.
+// No frame reaches 254 bytes, so COBS only has to replace each zero by the distance to the next.
+// One write makes one packet on a board with native USB.
 void FrameWriter::send(Stream &stream) {
-  put(crc32(body_, size_));
-  stream.write(uint8_t(0));
-  for (uint8_t start = 0, end = 0; start <= size_; start = ++end) {
-    while (end < size_ && body_[end]) ++end;
-    stream.write(uint8_t(end - start + 1));
-    stream.write(body_ + start, end - start);
+  put(crc32(frame_ + BODY, size_ - BODY));
+  put('\0');
+  frame_[0] = 0;
+  for (uint8_t code = BODY - 1, i = BODY; i < size_; ++i) {
+    if (frame_[i]) continue;
+    frame_[code] = i - code;
+    code = i;
   }
-  stream.write(uint8_t(0));
+  stream.write(frame_, size_);
 }
 
 bool FrameReader::feed(uint8_t byte) {

@@ -15,15 +15,17 @@ class FrameWriter {
 
   template <typename Number>
   void put(Number value) {
-    memcpy(body_ + size_, &value, sizeof value);
+    memcpy(frame_ + size_, &value, sizeof value);
     size_ += sizeof value;
   }
   void putText(const char *text);  // cut to MAX_TEXT bytes, and ended by a zero
   void send(Stream &stream);
 
  private:
-  uint8_t body_[MAX_BODY + sizeof(uint32_t)];
-  uint8_t size_ = 0;
+  static const uint8_t BODY = 2;  // where the body begins: after a zero and the first COBS code
+
+  uint8_t frame_[BODY + MAX_BODY + sizeof(uint32_t) + 1];
+  uint8_t size_ = BODY;
 };
 
 // Finds the undamaged frames in a stream of bytes.

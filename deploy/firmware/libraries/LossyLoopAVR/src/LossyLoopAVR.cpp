@@ -13,7 +13,13 @@ void startWatchdog(uint16_t ms) {
   wdt_enable(step);
 }
 
-void feedWatchdog() { wdt_reset(); }
+void feedWatchdog() {
+#ifdef USBCON
+  // On a Leonardo an upload closes the port at 1200 baud, and then counts on the watchdog's reset.
+  if (Serial.baud() == 1200 && !Serial.dtr()) return;
+#endif
+  wdt_reset();
+}
 
 void idle(uint32_t us) {
   // The interrupt behind millis() ends the sleep within 64 * 256 clock cycles.
