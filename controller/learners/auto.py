@@ -1,0 +1,114 @@
+"""`auto`: the default learner, which needs no tuning. docs/auto.md gives its method and results."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lossyloop.controller.conditioning import assume_stabilised
+from lossyloop.controller.dual import Outlook, dither_shape, hedge, look_ahead
+from lossyloop.controller.learner import Learner, Plan, Setup, Situation
+from lossyloop.controller.sampling import confine
+from lossyloop.controller.structure import refine
+from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.jit import fast_kernel
+
+
+class Manner(NamedTuple):
+    caution: float  # the weight of the model's variance in the cost of a tick
+    budget: float  # the most that dither may cost, as a share of the optimal cost
+    foresight: float  # the planning horizon, in ticks for each sample
+
+
+WITH_GAIN = Manner(caution=0.13, budget=0.36, foresight=6.0)
+WITHOUT_GAIN = Manner(caution=0.5, budget=2.0, foresight=1.0)  # the plant may be running away
+
+EPISODE = 0.15  # an episode adds at most this share to the samples
+RAMP = 3  # dither starts small, and doubles on each of this many ticks
+MAX_REACH = 0.25  # the share of an input's reach that dither may take
+DITHER_ROWS = 32, 512  # enough to stay random while a late plan is awaited; few enough to be quick
+
+
+class Auto(Learner):
+    """Bayesian control with a prior that adapts to the plant, and only the dither that pays."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        layout, prior, initial = setup.layout, setup.prior, setup.initial_gain
+        self._free = np.isinf(prior.std).astype(float)
+        self._boxed = bool(np.isfinite([prior.low, prior.high]).any())
+        self._manner = WITHOUT_GAIN if initial is None else WITH_GAIN
+        self._initial = np.zeros((0, layout.states)) if initial is None else initial
+        self._largest = MAX_REACH * setup.input_reach
+        self._growth = math.exp(1.7 + layout.columns / 30)
+
+    def plan(self, now: Situation) -> Plan:
+        samples, caution = now.belief.samples, self._manner.caution
+        outlook = self._look_ahead(now)
+        gain = hedge(outlook, caution, self._initial)
+        if not math.isfinite(gain.sum()):
+            gain = now.gain
+        ticks = max(int(EPISODE * samples), 1)
+        return Plan(gain, ticks, self._growth, dither=self._dither(now, outlook, ticks))
+
+    def _look_ahead(self, now: Situation) -> Outlook:
+        mean, root, noise_variance, samples, freedom = now.belief
+        problem, layout, prior = now.problem, self.setup.layout, self.setup.prior
+        unit = _units(
+            root, noise_variance, samples, float(freedom), self._free,
+            problem.Q, problem.R, layout.first_input,
+        )  # fmt: skip
+        theta, spread = refine(mean, root, unit, self._free, layout.first_input, layout.inputs)
+        if len(self._initial):
+            assume_stabilised(theta, spread, unit, problem, problem.drop_rate, self._initial)
+        if self._boxed:
+            confine(theta, root, prior.low, prior.high)
+        horizon = self._manner.foresight * (samples + 3)
+        return look_ahead(theta, spread, unit, problem, horizon, now.gain)
+
+    def _dither(self, now: Situation, outlook: Outlook, ticks: int) -> Matrix | None:
+        samples, problem, manner = now.belief.samples, now.problem, self._manner
+        budget = manner.budget * outlook.cost * 4.0 ** min(samples - RAMP, 0)
+        shape = dither_shape(
+            outlook, manner.caution, problem.hold, problem.drop_rate, samples, budget
+        )
+        if not _confine_dither(shape, self._largest):
+            return None
+        rows = min(max(ticks, DITHER_ROWS[0]), DITHER_ROWS[1])
+        # Random signs teach the most for the largest input that they use.
+        return np.sign(self.setup.random.random((rows, len(shape))) - 0.5) @ shape.T
+
+
+@fast_kernel
+def _units(
+    root: Matrix, noise_variance: Vector, samples: int, freedom: float, free: Vector,
+    Q: Matrix, R: Matrix, first_input: int,
+) -> Vector:  # fmt: skip
+    """Each column's natural size: an output's noise level, or the input that costs as much."""
+    n, unit, level = len(noise_variance), np.empty(len(root)), 0.0
+    for i in range(n):
+        variance, energy = noise_variance[i], 0.0
+        for k in range(i + 1):
+            energy += free[i] * root[k, i] ** 2
+        if energy > variance * samples > 0:  # A few residuals may be small by luck.
+            variance *= (energy / (variance * samples)) ** (4 / (4 + freedom * freedom))
+        unit[i] = math.sqrt(max(variance, 1e-12 * energy))  # Less would be lost in rounding.
+        level += Q[i, i] * unit[i] ** 2 / n
+    for j in range(n, len(root)):
+        a = (j - first_input) % len(R)
+        unit[j] = unit[j % n] if j < first_input else math.sqrt((level or 1.0) / R[a, a])
+    return unit
+
+
+@fast_kernel
+def _confine_dither(shape: Matrix, largest: Vector) -> bool:
+    """Scale each input's dither down to its `largest`. False if there is none to add."""
+    total = 0.0
+    for a in range(len(shape)):
+        peak = 0.0
+        for b in range(len(shape)):
+            peak += abs(shape[a, b])
+        total += peak
+        for b in range(len(shape)):
+            shape[a, b] *= largest[a] / peak if peak > largest[a] else 1.0
+    return 0 < total < math.inf
