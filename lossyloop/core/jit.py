@@ -12,21 +12,21 @@ from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}  # NaN and infinity keep their meaning
-
 
 def kernel(function: F) -> F:
-    """Compile on first use. Arithmetic is strict, so every caller gets the same bits."""
+    """Compile on first use.
+
+    Arithmetic is strict. With numba's fastmath, a kernel rounds one way when it has just been
+    compiled and another when it comes from the cache, and a seed would no longer fix a run.
+    """
     return _compile(function)
 
 
-def fast_kernel(function: F) -> F:
-    """A kernel whose sums may be reordered and fused, for planning."""
-    return _compile(function, fastmath=_FAST_MATH)
+fast_kernel = kernel
 
 
 def tick_kernel(function: F) -> F:
-    """A strict kernel that allocates nothing, and so skips reference counts and is inlined."""
+    """A kernel that allocates nothing, and so skips reference counts and is inlined."""
     return _compile(function, _nrt=False, forceinline=True, nogil=False)
 
 
