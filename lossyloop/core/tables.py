@@ -66,7 +66,9 @@ class Table:
         if column.dtype.kind != "O":
             return column.dtype.kind in "fiub"
         first = column.iloc[:SAMPLE_ROWS].dropna().iloc[:1]
-        return all(re.fullmatch(r"[-+−\d\s]*[.,]?[\d\s]*(e.?\d+\s*)?", str(cell)) for cell in first)
+        return all(
+            re.fullmatch(r"\s*[-+−]?[\d\s]*[.,]?[\d\s]*(e.?\d+\s*)?", str(cell)) for cell in first
+        )
 
     def numbers(self, name: str, fix: str | None = None) -> Vector:
         """NaN stands for a missing cell. True and false are 1 and 0."""

@@ -50,14 +50,14 @@ def read_clock(
     strides, steps = np.diff(ticks[order]), np.diff(times[order])
 
     stated = period_s / unit if period_s and unit and not counter else None
-    step = stated or _usual_step(strides)
-    follows = _are_single(strides, step)
+    follows = _are_single(strides, stated or _usual_step(strides))
     if (strides <= 0).mean() > 0.25 or not follows.any():
         row = int(follows[order].argmin()) + 1
         raise table.error(
             columns[0], row, "expected it to rise by one period a row; sort the rows, log finer "
             f"times, or take the rows as evenly spaced with --time {NO_TIME}",
         )  # fmt: skip
+    step = float(strides[follows].mean())
     if counter and time:
         follows, step = _join(follows, steps)
     return Clock(follows, period_s or (step * unit if unit and step else None), columns, backwards)
@@ -72,9 +72,23 @@ def _choose_columns(
         name = table.names[table.position(time)]
         return (name, None) if name.casefold() in COUNTERS else (None, name)
     free = [name for name in table.names if name not in taken]
-    counters = [name for name in free if name.casefold() in COUNTERS]
-    times = sorted(filter(_names_a_time, free), key=lambda name: _words(name) == ["date"])
+    counters = [name for name in free if name.casefold() in COUNTERS and _counts(table, name)]
+    times = sorted(filter(_names_a_time, free), key=_doubt)
     return next(iter(counters), None), next(iter(times), None)
+
+
+def _counts(table: Table, name: str) -> bool:
+    """A column named step may instead hold a step signal, or the stage of an experiment."""
+    return (
+        table.is_numeric(name)
+        and 2 * np.count_nonzero(np.diff(table.numbers(name))) >= len(table) - 1
+    )
+
+
+def _doubt(name: str) -> tuple[int, bool]:
+    """Puts time_s before loop_time, and time before date."""
+    words = _words(name)
+    return len(set(words) - {"t", *_TIME_WORDS, *_UNITS}), words == ["date"]
 
 
 def _words(name: str) -> list[str]:
@@ -92,7 +106,7 @@ def _names_a_time(name: str) -> bool:
 def _read_times(table: Table, name: str) -> tuple[Vector, float | None]:
     """The times, and their unit in seconds where that can be told."""
     if not table.is_numeric(name):
-        return _read_timestamps(table, name), 1.0
+        return _read_timestamps(table, name)
     times = table.numbers(name)
     if unit := _UNITS.get("".join(_words(name)[-1:])):
         return times, unit
@@ -106,7 +120,7 @@ def _read_times(table: Table, name: str) -> tuple[Vector, float | None]:
     return times, None if may_be_milliseconds or may_be_days else 1.0
 
 
-def _read_timestamps(table: Table, name: str) -> Vector:
+def _read_timestamps(table: Table, name: str) -> tuple[Vector, float | None]:
     """Seconds from dates or times of day. Swapping day and month only adds a gap at midnight."""
     text = table.text(name)
     present = text != ""
@@ -120,7 +134,9 @@ def _read_timestamps(table: Table, name: str) -> Vector:
         stamps = _read_dates(text).tz_convert(None).to_numpy()
     fix = "expected seconds, ticks, or a timestamp such as 2030-01-31 14:00:00.25"
     table.require(name, ~np.isnat(stamps) | ~present, fix)
-    return np.asarray((stamps - stamps[present.argmax()]) / np.timedelta64(1, "s"))
+    may_be_hours = re.fullmatch(r"\d+:\d\d", first)
+    seconds = (stamps - stamps[present.argmax()]) / np.timedelta64(1, "s")
+    return seconds, None if may_be_hours else 1.0
 
 
 def _read_dates(text: NDArray[Any]) -> pd.DatetimeIndex:

@@ -14,7 +14,7 @@ from lossyloop.core.arrays import MAX_STATES, Matrix
 from lossyloop.core.errors import InputError
 from lossyloop.core.section import Section
 from lossyloop.core.tables import Table, as_table, read_table
-from lossyloop.identification.clock import read_clock
+from lossyloop.identification.clock import Clock, read_clock
 
 Data: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | pd.DataFrame
 Names: TypeAlias = str | Sequence[str] | None
@@ -67,12 +67,18 @@ def read_log(
         f"{name} is the command. Where packets were lost, fit applied{name[1:]} instead."
         for name in inputs
         if name.startswith("u") and f"applied{name[1:]}" in table.names
-    ]
-    if not clock.columns and time is None:
-        notes.append("No column gives the time, so gaps cannot be seen. Name one with --time.")
-    elif clock.period_s is None:
-        notes.append("The log does not say how long a tick is. State it with --period.")
+    ] + _clock_notes(clock, time)
     return Log(table.source, states, inputs, values, usable, clock.period_s, clock.columns, notes)
+
+
+def _clock_notes(clock: Clock, time: str | None) -> list[str]:
+    if not clock.columns and time is None:
+        return ["No column gives the time, so gaps cannot be seen. Name one with --time."]
+    if clock.period_s is None:
+        return ["The log does not say how long a tick is. State it with --period."]
+    if (gaps := np.count_nonzero(~clock.follows)) > 0.1 * len(clock.follows):
+        return [f"The times show {gaps:,} gaps. If they are only rounded, state the --period."]
+    return []
 
 
 def _split(names: Names) -> list[str]:

@@ -123,6 +123,19 @@ def test_a_period_is_not_guessed_from_whole_numbers_without_a_unit(make_log):
     assert fit_of(log.assign(time=46_000 + np.arange(600) / 86_400)).period_s is None
 
 
+def test_rounded_times_need_the_period(make_log):
+    log = make_log().assign(time_s=(np.arange(600) / 60).round(2))
+    assert "only rounded" in fit_of(log).notes[0]
+    assert fit_of(log, period_s=1 / 60).skipped == 0
+
+
+def test_columns_that_only_sound_like_a_clock_are_passed_over(make_log):
+    log = make_log()
+    log.insert(0, "loop_time", 0.003)
+    log.insert(0, "date", "2030-01-01")
+    assert fit_of(log.assign(step=log.index > 300)).time_columns == ["time_s"]
+
+
 def test_times_that_say_too_little_are_refused_and_can_be_ignored(make_log):
     log = make_log(noise=0)
     for spoiled in (log.sample(frac=1, random_state=0), log.round({"time_s": 0})):
