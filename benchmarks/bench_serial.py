@@ -1,7 +1,10 @@
 """The serial plant: the host's work for a frame, and the emulated Uno at 100 Hz."""
 
+import json
 import os
 import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -23,7 +26,7 @@ TICKS = 1000
 def rows() -> Iterator[Row]:
     with _emulated_uno() as port:
         yield _host_work(port)
-        yield _missed_deadlines(port)
+        yield from _whole_loop(port)
 
 
 @contextmanager
@@ -37,15 +40,11 @@ def _emulated_uno() -> Iterator[str]:
             emulator.terminate()
 
 
-def _motor(port: str) -> SerialDevice:
-    return SerialDevice(load_scenario("uno-motor").override(port=port, rate_hz=100).plant)
-
-
 def _host_work(port: str) -> Row:
     """After a real handshake, the device's port is swapped for a pty that is fed ready samples."""
     board, host = os.openpty()
     with (
-        closing(_motor(port)) as device,
+        closing(SerialDevice(load_scenario("uno-motor").override(port=port).plant)) as device,
         serial.Serial(os.ttyname(host), timeout=ports.WAIT_S, write_timeout=ports.WAIT_S) as pty,
     ):
         device.start()
@@ -89,14 +88,15 @@ def _host_work(port: str) -> Row:
     return Row("serial: host's work for a frame", best_ours, best_bare, "bare pyserial", 2.0)
 
 
-def _missed_deadlines(port: str) -> Row:
-    with closing(_motor(port)) as device:
-        device.start()
-        device.read()
-        ticks = met = 0
-        while ticks < TICKS:
-            device.write([(-1) ** ticks * 3.0], True)
-            reading = device.read()
-            ticks, met = ticks + reading.elapsed, met + reading.on_time
-    missed = 100 * (1 - met / ticks)
-    return Row("serial: deadlines missed, emulated Uno at 100 Hz", missed, 1.0, "target", 1.0, "%")
+def _whole_loop(port: str) -> Iterator[Row]:
+    """The three processes with a link that drops nothing, so every loss is a missed deadline."""
+    options = f"--rate 100 --steps {TICKS} --drop-rate 0 --no-report --json".split()
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "lossyloop", "run", "uno-motor", "--port", port, *options]
+        done = subprocess.run(command, cwd=folder, capture_output=True, check=True)
+    summary = json.loads(done.stdout)
+    ticks = summary["steps"] + summary["skipped_ticks"]
+    missed = 100 * (1 - summary["delivered"] / ticks)
+    yield Row("serial: deadlines missed, emulated Uno at 100 Hz", missed, 1.0, "target", 1.0, "%")
+    # An emulator that is short of CPU slows down, which would hide missed deadlines.
+    yield Row("serial: its tick by the wall clock", summary["loop_seconds"] / ticks, 0.01, "100 Hz")

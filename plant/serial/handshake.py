@@ -11,7 +11,7 @@ from lossyloop.plant.serial.link import Link
 from lossyloop.plant.serial.ports import PORT_ERRORS
 from lossyloop.plant.serial.protocol import Identity
 
-BOOT_S = 2.7  # opening the port resets most boards, and their bootloaders take up to 2 s
+BOOT_S = 2.4  # opening the port resets most boards, and their bootloaders take up to 2 s
 REPEAT_S = 0.1
 ECHO_S = 2.0  # allows for slow sensors
 # Not 1200, which sends some boards to their bootloader.
@@ -110,7 +110,7 @@ def _answers_at(link: Link, baud: int) -> bool:
     except (ValueError, NotImplementedError):
         return False  # the adapter has no such rate
     handshake = Handshake(link)
-    handshake.wait(0.04 + 400 / baud)
+    handshake.wait(0.02 + 300 / baud)
     return handshake.answered
 
 

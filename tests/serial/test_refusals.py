@@ -18,7 +18,7 @@ def assert_refused(bench, message, **changes):
     began = bench.monotonic()
     with pytest.raises(InputError, match=message):
         SerialDevice(bench_settings(**changes))
-    assert bench.monotonic() - began < 3.7  # which leaves time for the command to start
+    assert bench.monotonic() - began < 3.1  # which leaves time for the command to start
     assert set(bench.kinds_written) <= {b"H", b"P"}
     assert (bench.moved, bench.port) == (False, None)
 
