@@ -19,7 +19,7 @@ def start_from(log, path, drop_rate=None):
 @pytest.mark.parametrize("units", [(1, 1, 1), (1e3, 1e-3, 1e2)])
 def test_the_scenario_starts_near_the_optimum(make_log, tmp_path, units):
     make_log.offset = np.zeros(2)
-    log = make_log() * (1, *units)
+    log = make_log() * np.array([1, *units])
     fit, scenario = start_from(log, tmp_path / "rig.toml")
     assert scenario.plant.period_s == 0.02
     assert [signal.name for signal in scenario.plant.sensors] == ["angle", "speed"]
