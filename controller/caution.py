@@ -21,7 +21,8 @@ from lossyloop.core.linalg import (
 from lossyloop.core.problem import Problem
 
 RAMP = 30  # samples, after which `ramp` has nothing to hold back
-HORIZON = 40  # ticks that the cautious gain looks ahead
+HORIZON = 500  # ticks that the cautious gain looks ahead, at most
+SETTLED = 0.003  # it looks no further once a tick changes it by less than this share
 STATE_SAMPLES, INPUT_SAMPLES = 5.0, 0.1  # the worth of `temper`'s prior
 STATE_SHARE = 0.003  # of the state's cost, which dither may add to that of the noise
 
@@ -95,7 +96,7 @@ def cautious_gain(
     S, SM, P = np.empty((N, N)), np.empty((N, d)), np.empty((d, d))
     H, G = np.empty((m, m)), np.empty((m, N))
     copy(problem.Q, S)
-    for _ in range(HORIZON):
+    for ahead in range(HORIZON):
         multiply(S, model, SM)
         multiply_tn(model, SM, P)
         J = 0.0
@@ -112,7 +113,10 @@ def cautious_gain(
             return
         solve_lower(H, G)
         solve_lower_transposed(H, G)
+        settled = ahead > 2 and _has_settled(G, gain, S)
         copy(G, gain)
+        if settled:
+            return
         _back_up(P, problem, G, S)
 
 
@@ -124,11 +128,32 @@ def _back_up(P: Matrix, problem: Problem, G: Matrix, S: Matrix) -> None:
         for b in range(a + 1):
             total = problem.Q[a, b] + P[a, b]
             for i in range(m):
+                total += (1 - p) * P[a, N + i] * G[i, b]
+            S[a, b] = S[b, a] = total
+    for i in range(m):
+        for a in range(N):
+            if hold[i, a] == 0.0:
+                continue
+            for b in range(N):
                 held = P[N + i, b]
                 for j in range(m):
-                    held += P[N + i, N + j] * hold[j, b]
-                total += P[a, N + i] * ((1 - p) * G[i, b] + p * hold[i, b]) + p * hold[i, a] * held
-            S[a, b] = S[b, a] = total
+                    held += P[N + i, N + j] * hold[j, b] / 2
+                S[a, b] += p * hold[i, a] * held
+                S[b, a] += p * hold[i, a] * held
+
+
+@fast_kernel
+def _has_settled(G: Matrix, before: Matrix, S: Matrix) -> bool:
+    """Columns are compared as inputs for each unit of cost, which has no units of the state."""
+    for i in range(len(G)):
+        change, size = 0.0, 0.0
+        for a in range(len(S)):
+            if S[a, a] > 0:
+                change += (G[i, a] - before[i, a]) ** 2 / S[a, a]
+                size += G[i, a] ** 2 / S[a, a]
+        if not change < SETTLED**2 * size:
+            return False
+    return True
 
 
 @fast_kernel

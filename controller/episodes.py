@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from lossyloop.controller.caution import cautious_gain, dither_size, ramp, temper
-from lossyloop.controller.guard import Guard, doubt, doubt_share, is_refuted
+from lossyloop.controller.guard import Guard, doubt, may_replace
 from lossyloop.controller.learner import Learner, Plan, Setup, Situation
 from lossyloop.controller.sampling import confine
 from lossyloop.core.arrays import Matrix, Vector
@@ -87,7 +87,7 @@ class EpisodicLearner(Learner):
         initial, std, gain = self.setup.initial_gain, self.setup.warmup_std, now.gain.copy()
         tempered = self._tempered(now)
         cautious_gain(*tempered, now.belief.noise_variance, now.problem, gain)
-        if initial is not None and not (doubt_share(now, gain) < 1 or is_refuted(now, initial)):
+        if initial is not None and not may_replace(now, initial, gain):
             gain = initial
         if std is None:
             if not now.belief.samples and not now.belief.freedom:  # nothing to size a dither by

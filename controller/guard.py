@@ -14,7 +14,8 @@ from lossyloop.core.problem import Problem
 from lossyloop.core.riccati import covariance, evaluate
 
 LEAST_SAMPLES = 4  # for each column of θ with no prior, before a learner's own gain is considered
-PATIENCE = 20  # samples for each column of θ, in which the limit on `doubt` grows by 1
+AMPLE = 20  # samples for each column of θ, before they may overrule the initial gain
+PATIENCE = 100  # samples for each column of θ, in which the limit on `doubt` grows by 1
 CALM_SHARE, CALM_EPISODES = 0.1, 10  # so many gains in a row, so far below the limit, earn trust
 
 
@@ -44,10 +45,18 @@ def doubt_share(now: Situation, gain: Matrix) -> float:
     return doubt(mean, root, noise_variance, now.problem, gain) / limit
 
 
-def is_refuted(now: Situation, gain: Matrix) -> bool:
-    """Whether ample data say that a gain which was known to stabilise does not."""
-    ample = now.belief.samples > PATIENCE * len(now.belief.root)
-    return ample and doubt_share(now, gain) == math.inf
+def may_replace(now: Situation, initial: Matrix, gain: Matrix) -> bool:
+    """Whether `gain` is safer than the one that was known to stabilise.
+
+    Past the drop limit no gain is credible. There it is enough that ample data are against the
+    initial gain, and that this one would be credible on a perfect link.
+    """
+    if doubt_share(now, gain) < 1:
+        return True
+    if now.belief.samples < AMPLE * len(now.belief.root) or doubt_share(now, initial) < math.inf:
+        return False
+    perfect = now.problem._replace(drop_after_delivery=0.0, drop_after_drop=0.0)
+    return doubt_share(now._replace(problem=perfect), gain) < CALM_SHARE
 
 
 @fast_kernel

@@ -14,7 +14,7 @@ from lossyloop.core.arrays import Matrix
 class ARBMLE(EpisodicLearner):
     """Minimises V(θ) + α₀√t J(θ) subject to V(θ) ≤ (`radius` · β)²."""
 
-    OPTIONS: ClassVar[Mapping[str, float]] = {"bias": 0.1, "radius": 1.0}
+    OPTIONS: ClassVar[Mapping[str, float]] = {"bias": 0.3, "radius": 1.0}
 
     def model(self, now: Situation) -> Matrix:
         bias, radius = self.setup.options["bias"], self.setup.options["radius"]

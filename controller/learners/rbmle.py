@@ -13,7 +13,7 @@ from lossyloop.core.arrays import Matrix
 class RBMLE(EpisodicLearner):
     """Minimises V(θ) + α₀√t J(θ), with α₀ = `bias` / J(θ̂) so that `bias` has no units."""
 
-    OPTIONS: ClassVar[Mapping[str, float]] = {"bias": 0.1}
+    OPTIONS: ClassVar[Mapping[str, float]] = {"bias": 0.3}
 
     def model(self, now: Situation) -> Matrix:
         return optimistic_model(now, self.setup.options["bias"] * math.sqrt(now.tick))
