@@ -7,7 +7,7 @@ from lossyloop.cli import options
 app = typer.Typer()
 
 
-@app.command(rich_help_panel="Use a run")
+@app.command(rich_help_panel="Look at a run")
 def report(folder: options.RunFolder) -> None:
     """Write DIR/report.html: the run's summary and charts, in one file."""
     from lossyloop.report import write_report

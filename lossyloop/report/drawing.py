@@ -22,7 +22,7 @@ from lossyloop.core.arrays import Vector
 from lossyloop.report.charts import COLOURS, FAINT, INK, MUTED, Chart, Panel, Series
 from lossyloop.report.text import shorten, tick_label
 
-WIDTH, LEFT, RIGHT, BELOW, LEGEND_ROW = 10.0, 0.72, 0.22, 0.52, 0.22  # inches
+WIDTH, LEFT, RIGHT, BELOW, LEGEND_ROW = 10.0, 0.74, 0.22, 0.52, 0.22  # inches
 RUG_SHADES = 4
 
 _STYLE: Any = {
@@ -89,13 +89,14 @@ def _figure(chart: Chart, colours: dict[str, str]) -> Figure:
     above = 0.28 if any(panel.title for panel in chart.panels) else 0.06
     pitch = above + chart.height + (0.08 if chart.stacked else BELOW + 0.06)
     height = top + (rows - 1) * pitch + above + chart.height + BELOW
-    figure, span = Figure((WIDTH, height)), (WIDTH - RIGHT) / columns
+    figure, span = Figure((WIDTH, height)), WIDTH / columns
+    width = span - LEFT - RIGHT
     for index, panel in enumerate(chart.panels):
         row, column = divmod(index, columns)
         left, bottom = column * span + LEFT, BELOW + (rows - 1 - row) * pitch
-        box = left / WIDTH, bottom / height, (span - LEFT) / WIDTH, chart.height / height
+        box = left / WIDTH, bottom / height, width / WIDTH, chart.height / height
         axes = figure.add_axes(box)
-        _draw_panel(axes, panel, colours, (span - LEFT, chart.height))
+        _draw_panel(axes, panel, colours, (width, chart.height))
         if chart.stacked and row < rows - 1:
             axes.set_xlabel("")
             axes.set_xticks([])
@@ -127,6 +128,11 @@ def _draw_panel(
     def has_positive(values: list[Any]) -> bool:
         return any((_drawable(each) > 0).any() for each in values)
 
+    axes.set_title(shorten(panel.title, int(13 * size[0])))
+    if not any(np.isfinite(_drawable(series.y)).any() for series in panel.series):
+        axes.text(0.5, 0.5, "nothing to show", color=MUTED, ha="center")
+        axes.set(xticks=[], yticks=[])
+        return
     x_log = panel.x_log and has_positive([series.x for series in panel.series])
     y_log = panel.y_log and has_positive([series.y for series in panel.series])
     if x_log:
@@ -141,11 +147,10 @@ def _draw_panel(
     has_rug = any(series.style == "rug" for series in panel.series)
     axes.margins(x=0.06 if dotted else 0.004, y=0.14 if has_rug else 0.07)
     axes.set_ylim(*panel.y_limits)
-    _set_ticks(axes.xaxis, x_log, int(size[0] / 1.0) + 2)
+    _set_ticks(axes.xaxis, x_log, int(size[0] / 1.3) + 4)
     _set_ticks(axes.yaxis, y_log, int(size[1] / 0.55) + 2)
     if panel.percent:
         axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g} %")
-    axes.set_title(shorten(panel.title, int(13 * size[0])))
     axes.set_xlabel(panel.x_label)
     axes.set_ylabel(panel.y_label)
     axes.xaxis.set_label_coords(0.5, -0.32 / size[1])
@@ -196,7 +201,7 @@ def _set_ticks(axis: Axis, log: bool, count: int) -> None:
     low, high = axis.get_view_interval()
     decades = math.log10(high / low) if log else 0.0
     if decades > 1:
-        dense = 3 * decades <= count + 1
+        dense = 3 * decades <= count + 1 or decades < 2
         axis.set_major_locator(
             ticker.LogLocator(subs=(1, 2, 5) if dense else (1,), numticks=count + 2)
         )

@@ -12,7 +12,6 @@ from lossyloop.report.page import Table
 from lossyloop.report.text import number
 from lossyloop.runs import Run
 from lossyloop.scenario import Scenario
-from lossyloop.truth import estimation_error, true_dynamics
 
 MOST_ENTRIES = 4  # of A, and of B, in the chart
 MOST_COLUMNS = 8  # of [A B] in the table
@@ -22,7 +21,8 @@ class EstimateHistory:
     """Of the chosen entries only, since a large plant's whole history would fill the memory."""
 
     def __init__(self, run: Run, last: Estimate) -> None:
-        self.truth = true_dynamics(run.scenario)
+        model = run.scenario.plant.model
+        self.truth = (model.A, model.B) if model and model.is_ideal else None
         A, B = self.truth or (last.A[:, : len(last.A)], last.B)
         self.entries = _largest(A), _largest(B)
         rows = [
@@ -36,13 +36,19 @@ class EstimateHistory:
         self.means, self.stds = columns[4::2], columns[5::2]
 
     def _row(self, tick: int, estimate: Estimate) -> list[float | None]:
-        error = estimation_error(estimate.A, estimate.B, *self.truth) if self.truth else None
+        error = _error(estimate, *self.truth) if self.truth else None
         spread = math.hypot(np.linalg.norm(estimate.A_std), np.linalg.norm(estimate.B_std))
         row = [tick, estimate.drop_rate, error, spread]
         blocks = (estimate.A, estimate.A_std), (estimate.B, estimate.B_std)
         for entries, (mean, std) in zip(self.entries, blocks, strict=True):
             row += [matrix[entry] for entry in entries for matrix in (mean, std)]
         return row
+
+
+def _error(estimate: Estimate, A: Matrix, B: Matrix) -> float:
+    """The blocks for earlier outputs, in a model that has grown any, should be zero."""
+    newest, earlier = np.hsplit(estimate.A, [len(A)])
+    return math.hypot(*map(np.linalg.norm, (newest - A, earlier, estimate.B - B)))
 
 
 def _largest(matrix: Matrix) -> list[tuple[int, int]]:

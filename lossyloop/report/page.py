@@ -1,8 +1,7 @@
 """The one page that every report is: HTML that needs no other file, and runs no script."""
 
-import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -13,6 +12,7 @@ from markupsafe import Markup
 from lossyloop import __version__
 from lossyloop.report.charts import Chart
 from lossyloop.report.drawing import render
+from lossyloop.report.sheets import write_csv
 
 MAX_LISTING = 20_000  # characters
 
@@ -79,20 +79,6 @@ def write_page(page: Page, folder: Path, *, figures: bool = False) -> Path:
     )
     (path := folder / "report.html").write_text(html, "utf-8")
     return path
-
-
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    """Numbers keep their full precision, and what is unknown is empty."""
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_cell, header))
-        writer.writerows(map(_cell, row) for row in rows)
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, str):  # A spreadsheet would run text that starts like a formula.
-        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
-    return None if value != value else value
 
 
 def _points(chart: Chart) -> Iterator[tuple[Any, ...]]:

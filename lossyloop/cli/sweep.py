@@ -1,0 +1,131 @@
+"""`lossyloop sweep`, and the options that all studies share."""
+
+import contextlib
+import re
+import sys
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from lossyloop.cli import options
+from lossyloop.cli.terminal import JsonFlag, print_json, print_table, progress_bar, say
+from lossyloop.core.errors import InputError
+
+app = typer.Typer()
+
+PANEL = "Compare learners"
+
+Seeds = Annotated[int, typer.Option(metavar="N", help="Run seeds 0 to N − 1.")]
+Workers = Annotated[
+    int | None, typer.Option(metavar="N", help="How many processes; one a core by default.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+]
+StudyFolder = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="A new folder, or one to resume in.")
+]
+Learners = Annotated[
+    str | None, typer.Option(metavar="A,B", help="Built-in learners, or yours as FILE.py:Class.")
+]
+DropRates = Annotated[
+    str | None, typer.Option(metavar="P,Q", help="The chances that a command is lost.")
+]
+Vary = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=A,B", help="Values for another key of the scenario. Repeatable."),
+]
+FromPrior = Annotated[
+    bool, typer.Option("--from-prior", help="Draw each seed's plant from the learner's prior.")
+]
+
+# Text in quotes, and the keys of inline tables, pass as they are.
+_WORD = re.compile(r"""("[^"]*"|'[^']*'|\w+\s*=)|(?<![\w.+-])[A-Za-z_][\w./-]*""")
+
+
+@app.command(rich_help_panel=PANEL)
+def sweep(
+    scenario: options.ScenarioArgument,
+    learners: Learners = None,
+    drop_rates: DropRates = None,
+    seeds: Seeds = 20,
+    steps: options.Steps = None,
+    vary: Vary = None,
+    from_prior: FromPrior = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    out: StudyFolder = None,
+    no_report: options.NoReport = False,
+    json: JsonFlag = False,
+) -> None:
+    """Run many seeds of every mix of learner, drop rate and other settings, and compare them."""
+    from lossyloop.runs import default_folder, new_run_id
+    from lossyloop.study.grid import make_grid
+    from lossyloop.study.sweep_tables import cell_table, warnings
+    from lossyloop.study.sweeping import Sweep
+    from lossyloop.study.trials import Trials
+
+    folder = out or default_folder(f"sweep-{new_run_id()}")
+    with contextlib.redirect_stdout(sys.stderr):  # what a user's learner prints is no result
+        classes = None if learners is None else map(options.load_learner, split_list(learners))
+        rates = None if drop_rates is None else numbers(drop_rates, "--drop-rates")
+        grid = make_grid(options.prepare(scenario), classes, rates, seeds, steps, _read_vary(vary))
+        study = Sweep(Trials(grid, from_prior), folder)
+        with resumable(folder), progress_bar("runs", study.trials.count) as progress:
+            study.run(workers=workers, scheduler=scheduler, progress=progress)
+    cells = study.cells
+    if json:
+        print_json(cells)
+    else:
+        header, rows = cell_table(study.scores, cells)
+        print_table(rows, header)
+    for warning in warnings(study.scores):
+        say(f"warning: {warning}")
+    say(f"The results are in {folder}" if no_report else f"The report is {study.write_report()}")
+
+
+@contextlib.contextmanager
+def resumable(folder: Path) -> Iterator[None]:
+    """Tell a user who stops a study how to go on with it."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(f"Stopped. To go on, run the same command with --out {folder}")
+        raise typer.Exit(130) from None
+
+
+def split_list(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def numbers(text: str, option: str) -> list[float]:
+    try:
+        return [float(item) for item in split_list(text)]
+    except ValueError:
+        raise InputError(f"{option}: expected numbers between commas, got {text!r:.60}") from None
+
+
+def _read_vary(entries: list[str] | None) -> dict[str, list[Any]]:
+    """Values are TOML, but that a word needs no quotes. `none` leaves the key out."""
+
+    def quote(word: re.Match[str]) -> str:
+        return word[0] if word[1] or word[0] in ("true", "false", "inf") else f'"{word[0]}"'
+
+    vary = {}
+    for entry in entries or ():
+        key, _, text = map(str.strip, entry.partition("="))
+        if key in vary:
+            raise InputError(f"--vary: {key} is given twice; list its values between commas")
+        try:
+            values = tomllib.loads(f"values = [{_WORD.sub(quote, text)}]")["values"]
+        except (tomllib.TOMLDecodeError, RecursionError):
+            values = None
+        if not values:
+            raise InputError(
+                f"--vary: expected the form channel.mean_burst_length=2,4.5, got {entry!r:.60}"
+            )
+        vary[key] = [None if value == "none" else value for value in values]
+    return vary

@@ -1,0 +1,113 @@
+"""The cells of a sweep: every mix of its learners, drop rates and other settings, checked."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from lossyloop.channel.faults.loss import Loss
+from lossyloop.core.encoding import to_json, to_plain
+from lossyloop.core.errors import InputError
+from lossyloop.core.section import Section
+from lossyloop.scenario import Scenario
+
+MAX_CELLS = 2_000
+MAX_RUNS = 1_000_000
+MAX_TICKS = 10**12
+
+_OWN_OPTIONS = {
+    "controller.learner": "learners",
+    "channel.drop_rate": "drop rates",
+    "run.seed": "seeds",
+}
+
+
+class Cell(NamedTuple):
+    scenario: Scenario
+    settings: dict[str, Any]  # the values of the other keys that are varied
+
+    @property
+    def learner(self) -> str:
+        return self.scenario.controller.learner_name
+
+    @property
+    def drop_rate(self) -> float | None:
+        """None for several links."""
+        link, *more = self.scenario.channel.links
+        return None if more else float(link.usual.get(Loss, (0.0, None))[0])
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """What tells it from the other cells."""
+        return {"learner": self.learner, "drop_rate": self.drop_rate, **self.settings}
+
+
+class Grid(NamedTuple):
+    base: Scenario
+    cells: list[Cell]  # by learner, then by drop rate, then by the other keys
+    seeds: int
+
+
+def make_grid(
+    base: Scenario,
+    learners: Iterable[Any] | None,
+    drop_rates: Iterable[float] | None,
+    seeds: int,
+    steps: int | None = None,
+    vary: Mapping[str, Iterable[Any]] | None = None,
+) -> Grid:
+    """None keeps the scenario's own setting."""
+    seeds = Section("", {"seeds": seeds}, ["seeds"]).integer("seeds", low=1, high=MAX_RUNS)
+    vary = {key: _axis(key, values) for key, values in (vary or {}).items()}
+    for key in vary.keys() & _OWN_OPTIONS.keys():
+        raise InputError(f"{key}: a sweep sets this through its {_OWN_OPTIONS[key]}")
+    axes = [
+        [None] if learners is None else _axis("learners", learners),
+        [None] if drop_rates is None else _axis("drop rates", drop_rates),
+        *vary.values(),
+    ]
+    count = math.prod(map(len, axes))
+    _limit(count, MAX_CELLS, "cells")
+    _limit(count * seeds, MAX_RUNS, "runs")
+    base, cells = base.override(steps=steps), []
+    for learner, drop_rate, *values in itertools.product(*axes):
+        settings = dict(zip(vary, values, strict=True))
+        scenario = base.override(learner=learner, drop_rate=drop_rate)
+        scenario = scenario.replace(settings) if settings else scenario
+        _require_simulation(scenario)
+        cells.append(Cell(scenario, to_plain(settings)))
+    _limit(seeds * sum(cell.scenario.steps for cell in cells), MAX_TICKS, "ticks")
+    _require_distinct(cells)
+    return Grid(base, cells, seeds)
+
+
+def _axis(name: str, values: Any) -> list[Any]:
+    """One value stands for a list of one."""
+    alone = isinstance(values, str | type | Mapping) or not isinstance(values, Iterable)
+    axis = [values] if alone else list(itertools.islice(values, MAX_CELLS + 1))
+    if not 0 < len(axis) <= MAX_CELLS:
+        raise InputError(f"{name}: expected from 1 to {MAX_CELLS:,} values")
+    return axis
+
+
+def _limit(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise InputError(f"this sweep has {count:,} {what}, and the limit is {most:,}; split it up")
+
+
+def _require_simulation(scenario: Scenario) -> None:
+    if scenario.plant.model is None or scenario.plant.port:
+        raise InputError("plant: a sweep needs a simulated plant; give its A and B, and no port")
+    if scenario.plant.real_time:
+        raise InputError(
+            "run.rate_hz: a sweep does not run in real time; "
+            "remove it, and give the length of a tick as plant.period_s"
+        )
+
+
+def _require_distinct(cells: list[Cell]) -> None:
+    seen = set()
+    for cell in cells:
+        if (key := repr(cell.columns)) in seen:
+            raise InputError(f"the sweep has {to_json(cell.columns)} twice; list each value once")
+        seen.add(key)

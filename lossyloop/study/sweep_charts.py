@@ -1,0 +1,163 @@
+"""The charts of a sweep."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lossyloop.channel.faults.loss import Loss
+from lossyloop.limits import drop_limit
+from lossyloop.optimum import true_problem
+from lossyloop.report.charts import ALARM, COLOURS, INK, Chart, Mark, Panel, Series
+from lossyloop.scenario import Scenario
+from lossyloop.study.scores import Score
+from lossyloop.study.statistics import Z_95
+from lossyloop.study.sweep_tables import describe, key_name
+
+MOST_PANELS, MOST_ROWS, MOST_SERIES = 9, 4, len(COLOURS)
+
+
+class Scored(NamedTuple):
+    score: Score
+    row: dict[str, Any]
+
+
+class Charts:
+    """Colour tells the learners apart, and panels the conditions. One learner needs one panel."""
+
+    def __init__(self, cells: list[Scored], varied: list[str], from_prior: bool) -> None:
+        self._cells, self._varied, self._from_prior = cells, varied, from_prior
+        self._left_out = False
+
+    def __iter__(self) -> Iterator[Chart]:
+        if any(cell.score.excess.counts.any() for cell in self._cells):
+            yield self._over_time("excess", "Excess cost over time", "excess cost so far")
+        numeric = [key for key in self._varied if self._is_numeric(key)]
+        yield from map(self._against, numeric or filter(self._is_numeric, ["drop_rate"]))
+        if any(cell.score.error.counts.any() for cell in self._cells):
+            yield self._over_time("error", "Estimation error over time", "error of [A B]")
+        if any(math.isfinite(cell.row["mean_excess_cost"]) for cell in self._cells):
+            yield self._compute_time()
+
+    def _is_numeric(self, key: str) -> bool:
+        return all(type(cell.row[key]) in (int, float) for cell in self._cells)
+
+    def _split(
+        self, cells: list[Scored], keys: Collection[str], most: int
+    ) -> dict[str, list[Scored]]:
+        """By their values of these keys. Of too many groups, an even spread is kept."""
+        groups = defaultdict(list)
+        for cell in cells:
+            groups[describe(cell.score.cell, keys)].append(cell)
+        names = list(groups)
+        self._left_out |= len(names) > most
+        kept = np.unique(np.linspace(0, len(names) - 1, most).round().astype(int))
+        return {names[i]: groups[names[i]] for i in kept}
+
+    def _layout(
+        self, x_key: str = "", most: int = MOST_PANELS
+    ) -> Iterator[tuple[str, dict[str, list[Scored]]]]:
+        """Each panel's title, and the cells of each of its series."""
+        others = [key for key in self._varied if key not in ("learner", x_key)]
+        by_panel, by_series = (others, ["learner"]) if "learner" in self._varied else ([], others)
+        for title, cells in self._split(self._cells, by_panel, most).items():
+            yield title, self._split(cells, by_series or ["learner"], MOST_SERIES)
+
+    def _chart(self, name: str, title: str, caption: str, panels: list[Panel]) -> Chart:
+        caption += " Not every cell fits here; cells.csv has them all." * self._left_out
+        self._left_out = False
+        columns = 2 if len(panels) in (2, 4) else 3
+        return Chart(name, title, caption, panels, columns, 2.8 if len(panels) == 1 else 2.1)
+
+    def _over_time(self, curve: str, title: str, y_label: str) -> Chart:
+        panels = []
+        for where, groups in self._layout():
+            curves = {
+                label: (cell.score.ticks, getattr(cell.score, curve))
+                for label, (cell, *_) in groups.items()
+            }
+            series = [Series(label, x, y.mean, y.band) for label, (x, y) in curves.items()]
+            if curve == "excess":
+                series += _square_root_guide(series)
+            panels.append(Panel(series, "tick", y_label, where, x_log=True, y_log=True))
+        caption = "The mean over the runs that completed, with its 95 % confidence band."
+        return self._chart(f"{curve}-over-time", title, caption, panels)
+
+    def _against(self, key: str) -> Chart:
+        panels, x_label = [], key_name(key)
+        for where, groups in self._layout(key, MOST_ROWS):
+            rows = {
+                label: sorted((cell.row for cell in cells), key=lambda row: row[key])
+                for label, cells in groups.items()
+            }
+            costs, excess, diverged = list[Series](), list[Series](), list[Series]()
+            for label, group in rows.items():
+                x = _column(group, key)
+                costs.append(_estimates(label, x, group, "mean_cost", "mean_cost_error"))
+                excess.append(_estimates(label, x, group, "mean_excess_cost", "excess_cost_error"))
+                share = (_column(group, "diverged") + _column(group, "tripped")) / group[0]["runs"]
+                diverged.append(Series(label, x, share, style="joined"))
+                best = _column(group, "optimal_cost")
+                costs.append(Series("optimum", x, best, style="dashed", colour=INK))
+            marks = []
+            if key == "drop_rate" and not self._from_prior:
+                cells = groups.values() if "learner" not in self._varied else [*groups.values()][:1]
+                marks = [mark for each in cells for mark in _limits(each[0].score.cell.scenario)]
+            common: dict[str, Any] = {"x_label": x_label, "marks": marks}
+            shares = {**common, "y_limits": (-0.04, 1.04), "percent": True}
+            panels += [
+                Panel(costs, y_label="mean cost", title=where, y_log=True, **common),
+                Panel(excess, y_label="mean excess cost", y_log=True, **common),
+                Panel(diverged, y_label="diverged or tripped", **shares),
+            ]
+        caption = "Means over the runs that completed, with 95 % confidence intervals."
+        if any(panel.marks for panel in panels):
+            caption += (
+                " Past the mean-square limit most runs still look calm, though no gain is stable;"
+                " and where the cost's variance is infinite, a mean over runs misleads."
+            )
+        name = "against-" + "".join(letter if letter.isalnum() else "-" for letter in key)
+        return self._chart(name, f"Against {x_label}", caption, panels)
+
+    def _compute_time(self) -> Chart:
+        panels = []
+        for where, groups in self._layout():
+            series = []
+            for label, cells in groups.items():
+                rows = [cell.row for cell in cells]
+                x = _column(rows, "us_per_tick")
+                series.append(_estimates(label, x, rows, "mean_excess_cost", "excess_cost_error"))
+            panels.append(Panel(series, "µs a tick", "mean excess cost", where, True, True))
+        caption = "Processor time of the whole simulated loop. Lower left is better."
+        return self._chart("compute-time", "Compute time against regret", caption, panels)
+
+
+def _column(rows: list[dict[str, Any]], key: str) -> Any:
+    return np.array([row[key] for row in rows], float)
+
+
+def _estimates(label: str, x: Any, rows: list[dict[str, Any]], mean: str, error: str) -> Series:
+    y, reach = _column(rows, mean), Z_95 * _column(rows, error)
+    return Series(label, x, y, (y - reach, y + reach), "joined" if len(rows) > 1 else "points")
+
+
+def _square_root_guide(series: list[Series]) -> list[Series]:
+    """A little under the best curve's end."""
+    ends = [(np.asarray(each.y)[-1], np.asarray(each.x)) for each in series]
+    if not (ends := [(end, ticks) for end, ticks in ends if end > 0]):
+        return []
+    end, ticks = min(ends, key=lambda pair: pair[0])
+    ticks = ticks[len(ticks) // 2 :]
+    return [Series("∝ √T", ticks, 0.6 * end * np.sqrt(ticks / ticks[-1]), None, "dashed", INK)]
+
+
+def _limits(scenario: Scenario) -> Iterator[Mark]:
+    if truth := true_problem(scenario):
+        bursts = scenario.channel.links[0].usual.get(Loss, (0.0, None))[1]
+        if (limit := drop_limit(*truth, bursts)) is not None and limit < 1:
+            yield Mark("mean-square limit", limit, ALARM)
+        radius = np.abs(np.linalg.eigvals(truth[0][:, : len(truth[0])])).max()
+        if bursts is None and radius > 1 + 1e-6 and radius**-4 < (limit or 0):
+            yield Mark("infinite variance from here", radius**-4)
