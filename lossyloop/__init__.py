@@ -9,18 +9,23 @@ from typing import TYPE_CHECKING, Any
 from lossyloop.core.errors import InputError, NotStabilizable
 
 if TYPE_CHECKING:
-    from lossyloop.controller.controller import Controller
-    from lossyloop.controller.episodes import EpisodicLearner
-    from lossyloop.controller.learner import Learner, Plan, Situation
-    from lossyloop.export.model import learned_model
-    from lossyloop.identification.fit import identify
-    from lossyloop.identification.starter import write_scenario
-    from lossyloop.lqr import max_drop_rate, max_mean_burst_length, solve_riccati
-    from lossyloop.replaying import replay
-    from lossyloop.runs import open_run
-    from lossyloop.scenario import Scenario, load_scenario
-    from lossyloop.simulation import simulate
-    from lossyloop.summary import Summary
+    from lossyloop.controller.controller import Controller as Controller
+    from lossyloop.controller.episodes import EpisodicLearner as EpisodicLearner
+    from lossyloop.controller.learner import Learner as Learner
+    from lossyloop.controller.learner import Plan as Plan
+    from lossyloop.controller.learner import Situation as Situation
+    from lossyloop.export.model import learned_model as learned_model
+    from lossyloop.identification.fit import identify as identify
+    from lossyloop.identification.starter import write_scenario as write_scenario
+    from lossyloop.lqr import max_drop_rate as max_drop_rate
+    from lossyloop.lqr import max_mean_burst_length as max_mean_burst_length
+    from lossyloop.lqr import solve_riccati as solve_riccati
+    from lossyloop.replaying import replay as replay
+    from lossyloop.runs import open_run as open_run
+    from lossyloop.scenario import Scenario as Scenario
+    from lossyloop.scenario import load_scenario as load_scenario
+    from lossyloop.simulation import simulate as simulate
+    from lossyloop.summary import Summary as Summary
 
 __version__ = "0.1.0"
 
@@ -44,11 +49,7 @@ _HOMES = {
     "write_scenario": "identification.starter",
 }
 
-__all__ = [
-    "Controller", "EpisodicLearner", "InputError", "Learner", "NotStabilizable", "Plan", "Scenario",
-    "Situation", "Summary", "identify", "learned_model", "load_scenario", "max_drop_rate", "max_mean_burst_length", "open_run",
-    "replay", "simulate", "solve_riccati", "write_scenario",
-]  # fmt: skip
+__all__ = ["InputError", "NotStabilizable", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

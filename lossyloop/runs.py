@@ -122,6 +122,8 @@ class Run:
             tally = Tally(self.scenario)
             for rows in self.plant.blocks():
                 tally.add_rows(rows)
+        if self.plant.last_event("adjust") or self.channel.last_event("adjust"):
+            tally.optimum = None  # it was for the scenario as written
         end, learned = self.plant.last_event("end"), self.controller.last_event("estimate")
         if ending is None:
             unfinished = Ending("peer_lost", "the plant's record stops short")

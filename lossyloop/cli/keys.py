@@ -24,6 +24,4 @@ def keys(
     print(
         f"Made keys for {', '.join(names or ROLES)} in {folder}. Pass --keys {folder} to each process."
     )
-    print(
-        "A host needs its own .key_secret. The channel needs the others' .key, and they need its."
-    )
+    print("A host needs its own .key_secret, and the .key of each process that it talks to.")

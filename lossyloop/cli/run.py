@@ -1,5 +1,6 @@
 """`lossyloop run`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -7,6 +8,7 @@ import typer
 from lossyloop.cli import options
 from lossyloop.cli.outcome import conclude, warn_past_limit
 from lossyloop.cli.terminal import JsonFlag, progress_bar, say
+from lossyloop.core.errors import InputError
 
 app = typer.Typer()
 
@@ -24,6 +26,9 @@ def run(
     resume: options.Resume = None,
     out: options.Out = None,
     in_process: Annotated[bool, typer.Option("--in-process", help="Use one process.")] = False,
+    live: Annotated[
+        bool, typer.Option("--live", help="Serve a page to watch and steer it.")
+    ] = False,
     no_report: options.NoReport = False,
     json: JsonFlag = False,
 ) -> None:
@@ -33,15 +38,24 @@ def run(
     from lossyloop.loop.running import run_in_process, run_in_processes
     from lossyloop.runs import default_folder, new_run_id
 
+    extras = {}
+    if live:
+        from lossyloop.live.process import serve_live_view
+
+        if in_process:
+            raise InputError("--live needs the three processes; leave out --in-process")
+        extras["live"] = serve_live_view
     loaded = options.prepare(
         scenario, learner, drop_rate=drop_rate, steps=steps, seed=seed, rate_hz=rate, port=port
     )
     rig = load_class(plant_class) if plant_class else None
     saved = load_checkpoint(resume) if resume else None
     warn_past_limit(loaded)
+    if live and not loaded.plant.real_time:
+        say("note: this run goes as fast as it can; add --rate 50 to watch it in real time")
     run_id = new_run_id()
     folder = out or default_folder(run_id)
-    start = run_in_process if in_process else run_in_processes
+    start = run_in_process if in_process else partial(run_in_processes, extras=extras)
     with progress_bar(loaded.name, loaded.steps) as progress:
         summary = start(loaded, folder, run_id, progress, rig=rig, saved=saved)
     report = None

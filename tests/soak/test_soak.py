@@ -69,7 +69,7 @@ def test_kills_freezes_and_outages(commands, tmp_path):
 
 
 def assert_no_stale_command(run):
-    """An applied input that the controller's record holds was applied at the tick that it was for."""
+    """Each applied input that the controller's record holds was for that very tick."""
     meant_for = {}
     for row in run.controller.read():
         meant_for.setdefault(row["u"][0], set()).add(row["first"])
