@@ -19,6 +19,7 @@ from lossyloop.core.layout import Layout
 from lossyloop.core.section import Section, suggest
 from lossyloop.plant.setpoints import Setpoints, read_setpoints
 from lossyloop.plant.settings import MAX_RATE_HZ, PLANT_KEYS, PlantSettings, read_plant
+from lossyloop.plant.systems import expand_system
 
 MAX_FILE_BYTES = 8 << 20
 MAX_STEPS = 10**10
@@ -122,6 +123,8 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def _read(source: Mapping[str, Any], name: str, folder: Path) -> Scenario:
+    if "plant" in source:
+        source = {**source, "plant": expand_system(source["plant"])}
     top = Section("", source, _TABLES)
     cost, run = top.table("cost", _COST_KEYS), top.table("run", _RUN_KEYS)
     rate_hz = run.number("rate_hz", low=1e-3, high=MAX_RATE_HZ) if "rate_hz" in run else None

@@ -6,7 +6,7 @@ from lossyloop.core.errors import InputError
 from lossyloop.plant.custom import CustomPlant
 from lossyloop.plant.device import Device
 from lossyloop.plant.settings import PlantSettings
-from lossyloop.plant.simulated import SimulatedPlant
+from lossyloop.plant.simulated import simulate_model
 
 
 def open_device(settings: PlantSettings, seed: int, rig: Any = None) -> Device:
@@ -15,7 +15,7 @@ def open_device(settings: PlantSettings, seed: int, rig: Any = None) -> Device:
         if settings.model or settings.port:
             raise InputError("plant: a plant class takes the place of A, B and port; remove them")
         return CustomPlant(rig, settings)
-    simulated = SimulatedPlant(settings.model, seed) if settings.model else None
+    simulated = simulate_model(settings.model, seed) if settings.model else None
     if settings.port is not None:
         from lossyloop.plant.serial.device import SerialDevice
         from lossyloop.plant.serial.mixed import MixedRig

@@ -18,7 +18,7 @@ from lossyloop.core.record import Rows
 from lossyloop.plant.device import Device
 from lossyloop.plant.node import PlantNode, plant_columns
 from lossyloop.plant.safety import Guard, choose_input, first_out_of_bounds, violation
-from lossyloop.plant.simulated import SimulatedPlant, System, advance
+from lossyloop.plant.simulated import Flaws, SimulatedPlant, System, advance
 from lossyloop.scenario import Scenario
 from lossyloop.tally import Tally
 
@@ -51,8 +51,8 @@ def can_batch(scenario: Scenario, device: Device) -> bool:
 
 @tick_kernel
 def run_episode(
-    memory: tick.Memory, dither: Matrix, system: System, guard: Guard, block: Block,
-    k: int, silent: int, planned: bool,
+    memory: tick.Memory, dither: Matrix, system: System, flaws: Flaws | None, guard: Guard,
+    block: Block, k: int, silent: int, planned: bool,
 ) -> tuple[int, int, int]:  # fmt: skip
     """Run from row `k` until a plan is due. With `planned`, that row has been observed already.
 
@@ -75,7 +75,7 @@ def run_episode(
             block.x[k, i] = system.output[i]
         for i in range(block.u.shape[1]):
             block.applied[k, i] = guard.applied[i]
-        advance(system, guard.applied, block.noise, k)
+        advance(system, flaws, guard.applied, block.noise, k)
         k += 1
     return DONE, k, silent
 
@@ -93,8 +93,8 @@ class Batch:
         self._silent = -1
         self._last = np.full(device.actuators, np.nan), NONE  # applied and delivered, a tick ago
         block, controller = self._new_block(np.zeros(0, bool)), node.controller
-        example = controller.memory, controller.dither, device.system, plant.guard, block
-        self._run_episode = bind(run_episode, *example, 0, 0, True)
+        example = controller.memory, controller.dither, device.system, device.flaws, plant.guard
+        self._run_episode = bind(run_episode, *example, block, 0, 0, True)
 
     def advance(self, until: int) -> None:
         size = BLOCK_NUMBERS // max(self._device.sensors, self._device.actuators)
@@ -129,6 +129,7 @@ class Batch:
                     controller.memory,
                     controller.dither,
                     system,
+                    self._device.flaws,
                     guard,
                     block,
                     k,
@@ -144,6 +145,8 @@ class Batch:
                 block.x if setpoint is None else block.x - setpoint, block.applied, block.delivered
             )
             self._plant.steps += k
+            if corrupt := np.count_nonzero(fates.flags[:k] == int(Fate.CORRUPTED)):
+                self._plant.rejected["corrupt"] += int(corrupt)
             if self._recording and k:
                 self._record(np.arange(start, start + k), block, fates, setpoint, plans[:k])
         if why == OUT_OF_BOUNDS:
