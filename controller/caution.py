@@ -8,7 +8,7 @@ from lossyloop.controller.guard import drop_rate, stack
 from lossyloop.controller.posterior import Belief
 from lossyloop.controller.sampling import invert
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import fast_kernel
+from lossyloop.core.jit import kernel
 from lossyloop.core.linalg import (
     cholesky,
     copy,
@@ -39,7 +39,7 @@ def ramp(belief: Belief, initial: Matrix, std: Vector) -> Vector:
     return np.where(answer > 0, np.minimum(std, answer * 2.0**samples), std)
 
 
-@fast_kernel
+@kernel
 def temper(
     mean: Matrix, root: Matrix, noise_variance: Vector, problem: Problem,
     prior_std: Vector, first_input: int, samples: int,
@@ -68,7 +68,7 @@ def temper(
     return theta, spread
 
 
-@fast_kernel
+@kernel
 def _shrink(matrix: Matrix, j: int, pulled: Vector) -> None:
     for i in range(len(matrix)):
         entry = matrix[i, j]
@@ -76,7 +76,7 @@ def _shrink(matrix: Matrix, j: int, pulled: Vector) -> None:
             matrix[i, k] -= entry * pulled[k]
 
 
-@fast_kernel
+@kernel
 def _noise_cost(noise_variance: Vector, problem: Problem) -> float:
     total = 0.0
     for i in range(len(noise_variance)):
@@ -84,7 +84,7 @@ def _noise_cost(noise_variance: Vector, problem: Problem) -> float:
     return total
 
 
-@fast_kernel
+@kernel
 def cautious_gain(
     theta: Matrix, spread: Matrix, noise_variance: Vector, problem: Problem, gain: Matrix
 ) -> None:
@@ -120,7 +120,7 @@ def cautious_gain(
         _back_up(P, problem, G, S)
 
 
-@fast_kernel
+@kernel
 def _back_up(P: Matrix, problem: Problem, G: Matrix, S: Matrix) -> None:
     """S = Q + E z'Pz as a form in x, where G minimises z'Pz."""
     (m, N), hold, p = G.shape, problem.hold, drop_rate(problem)
@@ -142,7 +142,7 @@ def _back_up(P: Matrix, problem: Problem, G: Matrix, S: Matrix) -> None:
                 S[b, a] += p * hold[i, a] * held
 
 
-@fast_kernel
+@kernel
 def _has_settled(G: Matrix, before: Matrix, S: Matrix) -> bool:
     """Columns are compared as inputs for each unit of cost, which has no units of the state."""
     for i in range(len(G)):
@@ -156,7 +156,7 @@ def _has_settled(G: Matrix, before: Matrix, S: Matrix) -> bool:
     return True
 
 
-@fast_kernel
+@kernel
 def dither_size(
     theta: Matrix, spread: Matrix, noise_variance: Vector, problem: Problem,
     state: Vector, wariness: float,

@@ -113,7 +113,7 @@ class EpisodicLearner(Learner):
 @cache
 def _compile(boxed: bool, guarded: bool, dithers: bool) -> None:
     """Run once what this learner may come to need, so that no tick waits for the compiler."""
-    theta, root, one = np.ones((1, 2)), np.eye(2), np.ones(1)
+    theta, root, one = np.zeros((1, 2)), np.eye(2), np.ones(1)
     problem, gain = plain_problem(np.eye(1), np.eye(1), 0.0), np.zeros((1, 1))
     solve(theta, problem, gain, np.eye(1))
     if boxed:

@@ -8,7 +8,7 @@ from lossyloop.controller.learner import Situation
 from lossyloop.controller.posterior import Prior
 from lossyloop.controller.sampling import invert
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import fast_kernel
+from lossyloop.core.jit import kernel
 from lossyloop.core.linalg import multiply, multiply_nt
 from lossyloop.core.problem import Problem
 from lossyloop.core.riccati import covariance, evaluate
@@ -59,7 +59,6 @@ def may_replace(now: Situation, initial: Matrix, gain: Matrix) -> bool:
     return doubt_share(now._replace(problem=perfect), gain) < CALM_SHARE
 
 
-@fast_kernel
 def doubt(
     mean: Matrix, root: Matrix, noise_variance: Vector, problem: Problem, gain: Matrix
 ) -> float:
@@ -69,12 +68,18 @@ def doubt(
     uses up the stability margin. The other is tr(Z⁻¹ E zz'), which sees errors of second order:
     at 1, the loop would be unstable if the model were drawn anew each tick.
     """
-    (n, d), N = mean.shape, len(problem.Q)
-    S, X = np.empty((N, N)), np.empty((N, N))
-    if not (
-        evaluate(mean, problem, gain, S) and covariance(mean, problem, noise_variance, gain, X)
-    ):
-        return math.inf
+    S, X = np.empty(problem.Q.shape), np.empty(problem.Q.shape)
+    if evaluate(mean, problem, gain, S) and covariance(mean, problem, noise_variance, gain, X):
+        return _add_doubts(mean, root, noise_variance, problem, gain, S, X)
+    return math.inf
+
+
+@kernel
+def _add_doubts(
+    mean: Matrix, root: Matrix, noise_variance: Vector, problem: Problem, gain: Matrix,
+    S: Matrix, X: Matrix,
+) -> float:  # fmt: skip
+    (n, d), N = mean.shape, len(S)
     L, ML, value, slope = invert(root), np.empty((d, d)), np.empty((N, d)), np.empty((N, d))
     multiply(_regressor_moment(X, problem, gain), L, ML)
     multiply(S, stack(mean, problem), value)
@@ -90,7 +95,7 @@ def doubt(
     return leverage + (variance / J**2 if J > 0 else 0.0)
 
 
-@fast_kernel
+@kernel
 def stack(theta: Matrix, problem: Problem) -> Matrix:
     """[A B] for the whole state: θ on top of the known rows."""
     model = np.empty((len(problem.Q), theta.shape[1]))
@@ -100,14 +105,14 @@ def stack(theta: Matrix, problem: Problem) -> Matrix:
     return model
 
 
-@fast_kernel
+@kernel
 def drop_rate(problem: Problem) -> float:
     """Kernels cannot read the property of that name."""
     first = problem.drop_after_delivery
     return first / (first + 1 - problem.drop_after_drop) if first else 0.0
 
 
-@fast_kernel
+@kernel
 def _regressor_moment(X: Matrix, problem: Problem, gain: Matrix) -> Matrix:
     """E zz' for z = (x, applied input), given X = E xx'."""
     (m, N), p = gain.shape, drop_rate(problem)

@@ -7,7 +7,7 @@ import numpy as np
 from lossyloop.controller.learner import Situation
 from lossyloop.controller.sampling import displace
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import fast_kernel
+from lossyloop.core.jit import kernel
 from lossyloop.core.linalg import copy
 from lossyloop.core.problem import Problem
 from lossyloop.core.riccati import cost_gradient
@@ -32,7 +32,7 @@ def optimistic_model(now: Situation, bias: float = math.inf, radius: float = mat
     return theta
 
 
-@fast_kernel
+@kernel
 def _descend(
     mean: Matrix, root: Matrix, noise_variance: Vector, problem: Problem, gain: Matrix,
     pull: float, radius: float, best: Matrix,
@@ -73,7 +73,7 @@ def _descend(
         copy(theta, best)
 
 
-@fast_kernel
+@kernel
 def _whiten(
     gradient: Matrix, root: Matrix, noise_variance: Vector, unit: float, pull: float, e: Matrix
 ) -> None:
@@ -88,7 +88,7 @@ def _whiten(
             gradient[i, j] += 2 * pull * e[i, j]
 
 
-@fast_kernel
+@kernel
 def _step_within(start: Matrix, slope: Matrix, step: float, radius: float, out: Matrix) -> None:
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
@@ -99,7 +99,7 @@ def _step_within(start: Matrix, slope: Matrix, step: float, radius: float, out: 
             out[i, j] *= shrink
 
 
-@fast_kernel
+@kernel
 def _dot(a: Matrix, b: Matrix) -> float:
     total = 0.0
     for i in range(a.shape[0]):

@@ -7,7 +7,7 @@ import numpy as np
 from lossyloop.controller.learner import Situation
 from lossyloop.controller.posterior import Belief, Prior
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import fast_kernel
+from lossyloop.core.jit import kernel
 from lossyloop.core.linalg import copy, multiply_nt
 
 REJECTIONS = 16  # draws of a row that may miss the box before a Markov chain takes over
@@ -39,7 +39,7 @@ def draw_in_box(belief: Belief, prior: Prior, random: np.random.Generator) -> Ma
     return theta
 
 
-@fast_kernel
+@kernel
 def displace(
     mean: Matrix, root: Matrix, noise_variance: Vector, offset: Matrix, scale: float, out: Matrix
 ) -> None:
@@ -55,7 +55,7 @@ def displace(
             out[i, j] += mean[i, j]
 
 
-@fast_kernel
+@kernel
 def invert(root: Matrix) -> Matrix:
     """L = root⁻¹, so that Z⁻¹ = LL'."""
     L = np.zeros(root.shape)
@@ -68,14 +68,14 @@ def invert(root: Matrix) -> Matrix:
     return L
 
 
-@fast_kernel
+@kernel
 def confine(theta: Matrix, root: Matrix, low: Matrix, high: Matrix) -> None:
     """Move θ into the box, along the directions that the data know least."""
     for i in range(len(theta)):
         _confine_row(theta[i], invert(root), low[i], high[i])
 
 
-@fast_kernel
+@kernel
 def _pin(row: Vector, L: Matrix, j: int, value: float) -> None:
     """Condition a Gaussian with mean `row` and covariance LL' on entry j being `value`."""
     variance = 0.0
@@ -94,11 +94,11 @@ def _pin(row: Vector, L: Matrix, j: int, value: float) -> None:
         L[j, k] = 0.0
 
 
-@fast_kernel
+@kernel
 def _confine_row(row: Vector, L: Matrix, low: Vector, high: Vector) -> None:
     """Pin the entry that is most standard deviations outside, until none is. Spoils L."""
     for _ in range(len(row)):
-        worst, farthest = -1, 0.0
+        worst, farthest = len(row), 0.0
         for j in range(len(row)):
             variance = 1e-300
             for k in range(len(row)):
@@ -106,12 +106,12 @@ def _confine_row(row: Vector, L: Matrix, low: Vector, high: Vector) -> None:
             distance = max(low[j] - row[j], row[j] - high[j]) / math.sqrt(variance)
             if distance > farthest:
                 worst, farthest = j, distance
-        if worst < 0:
+        if farthest == 0.0:
             return
         _pin(row, L, worst, min(max(row[worst], low[worst]), high[worst]))
 
 
-@fast_kernel
+@kernel
 def _draw_rows(
     theta: Matrix, root: Matrix, noise_variance: Vector, low: Matrix, high: Matrix,
     normals: Matrix, uniforms: Matrix,
@@ -138,7 +138,7 @@ def _draw_rows(
             _wander(row, root, L, std, low[i], high[i], uniforms[i])
 
 
-@fast_kernel
+@kernel
 def _wander(
     row: Vector, root: Matrix, L: Matrix, std: float, low: Vector, high: Vector, uniforms: Matrix
 ) -> None:

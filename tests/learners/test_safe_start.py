@@ -15,6 +15,7 @@ from tests.learners.trials import PUBLISHED, THETA, drive, excess_costs, make, s
 
 PLANTS = published()
 UAV, SCALAR = PLANTS["uav"], discrete([[1.2]], [0.7])
+BUILT_IN = ("demo", "paper-1", "paper-2", "paper-3", "laplacian", "uav", "boeing747")
 TOLD = {"drop_rate": 0.2, "noise_std": 1.0}
 
 
@@ -61,7 +62,7 @@ def test_tempering_is_a_ridge_on_the_columns_that_have_no_prior():
 
 
 @pytest.mark.parametrize("learner", ["tsde", "rbmle"])
-@pytest.mark.parametrize("name", ["demo", "paper-1", "paper-2", "paper-3", "laplacian", "uav", "boeing747"])  # fmt: skip
+@pytest.mark.parametrize("name", BUILT_IN)
 def test_no_built_in_scenario_diverges_in_its_start(name, learner):
     built_in = lossyloop.load_scenario(name).override(learner=learner, steps=100)
     assert np.isfinite(excess_costs(built_in, 40)).all()
