@@ -11,8 +11,9 @@ export OPENBLAS_NUM_THREADS := 1
 demo: $(VENV)/.product
 	$(BIN)/lossyloop run
 
-demo-serial: $(VENV)/.product toolchain
-	deploy/demo-serial
+demo-serial: $(VENV)/.product
+	deploy/install-toolchain
+	LOSSYLOOP=$(BIN)/lossyloop deploy/demo-serial
 
 test: lint toolchain
 	$(BIN)/pytest -n 2 --dist loadgroup -q
@@ -23,7 +24,7 @@ lint: $(VENV)/.tools
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-bench: $(VENV)/.tools
+bench: $(VENV)/.tools toolchain
 	$(BIN)/python -m benchmarks $(ONLY)
 
 soak: $(VENV)/.tools
@@ -34,7 +35,7 @@ format: $(VENV)/.tools
 	$(BIN)/ruff format .
 
 toolchain:
-	deploy/install-toolchain
+	deploy/install-toolchain chromium:chromium ip:iproute2 nft:nftables systemd-analyze:systemd
 
 clean:
 	rm -rf $(VENV) build *.egg-info .*_cache .hypothesis

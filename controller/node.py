@@ -181,7 +181,7 @@ class ControllerNode:
         elif message.run != plant.run:
             why = "foreign"
         elif message.tick <= newest:
-            why = "late_or_duplicate"
+            why = "stale"
         elif (
             len(message.x) != plant.sensors
             or (message.applied is not None and len(message.applied) != plant.actuators)

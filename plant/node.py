@@ -196,7 +196,7 @@ class PlantNode:
         if used:
             self._heard = self._open
         else:
-            self.rejected["late"] += 1
+            self.rejected["stale"] += 1
         lag = max(self._open - command.tick, 0)
         self._lag = lag if self._lag is None else min(self._lag, lag)
         sent_tick, sent_at = self._sent_at[seen % MAX_LEAD]

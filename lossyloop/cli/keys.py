@@ -21,7 +21,5 @@ def keys(
     from lossyloop.core.transport.keys import ROLES, make_keys
 
     make_keys(folder, names or ROLES)
-    print(
-        f"Made keys for {', '.join(names or ROLES)} in {folder}. Pass --keys {folder} to each process."
-    )
+    print(f"Made keys for {', '.join(names or ROLES)}. Pass --keys {folder} to each process.")
     print("A host needs its own .key_secret, and the .key of each process that it talks to.")

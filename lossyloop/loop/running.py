@@ -1,11 +1,12 @@
 """A recorded run from start to summary, in three processes or one."""
 
 import contextlib
-import dataclasses
 import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from lossyloop.channel.node import ChannelNode
 from lossyloop.core.errors import InputError
@@ -17,10 +18,11 @@ from lossyloop.loop.launcher import Role, launch, private_address
 from lossyloop.loop.local import LocalLoop
 from lossyloop.loop.roles import Job
 from lossyloop.plant.devices import open_device
-from lossyloop.plant.node import PlantNode, describe_plant
+from lossyloop.plant.node import PlantNode, describe_plant, plant_columns
 from lossyloop.runs import Run, claim_folder
 from lossyloop.scenario import Scenario
 from lossyloop.summary import Summary
+from lossyloop.tally import Tally
 
 Progress = Callable[[int], None]
 
@@ -29,7 +31,8 @@ def run_in_processes(
     scenario: Scenario, folder: Path, run: str, progress: Progress, *,
     rig: Any = None, saved: dict[str, Any] | None = None, extras: Mapping[str, Role] = {},
 ) -> Summary:  # fmt: skip
-    _load_kernels(scenario)
+    if scenario.plant.model and not scenario.plant.port:  # A bad port is refused before any wait.
+        _load_kernels(scenario)
     existed = folder.exists()
     claim_folder(folder, scenario, run)
     with Stop().on_signals() as stop, private_address() as address:
@@ -65,8 +68,8 @@ def _load_kernels(scenario: Scenario) -> None:
     """Build each node once before the fork, so that they share one load or one compilation."""
     plant = scenario.plant
     channel = ChannelNode(scenario.channel, scenario.seed, Recorder())
-    if plant.model:
-        open_device(dataclasses.replace(plant, port=None), scenario.seed)
-    info = describe_plant("rehearsal", plant, 0.0 if plant.model else 0.5, scenario.setpoints)
+    open_device(plant, scenario.seed)
+    info = describe_plant("rehearsal", plant, 0.0, scenario.setpoints)
     PlantNode(info, plant, scenario.setpoints, Recorder())
     make_controller_node(scenario, Welcome(info, len(channel.links), channel.has_signals))
+    Tally(scenario).add_rows(np.zeros(0, plant_columns(info)))

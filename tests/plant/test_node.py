@@ -36,7 +36,7 @@ def test_only_this_runs_command_for_this_tick_is_applied():
     assert tick(node, command(2, 5)[:-1] + b"?") == 1
     assert tick(node, encode(Command("here", 3, 3, 3, [[5, 5]]))) == 1
     assert tick(node, command(4, 5), command(4, 6)) == 5
-    assert node.rejected == {"foreign": 1, "late": 1, "corrupt": 1, "malformed": 1, "duplicate": 1}
+    assert node.rejected == {"foreign": 1, "stale": 1, "corrupt": 1, "malformed": 1, "duplicate": 1}
 
 
 def test_inputs_are_clipped():

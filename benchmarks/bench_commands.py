@@ -1,0 +1,100 @@
+"""Whole commands and `simulate`, from small to large, with their memory and growth."""
+
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+import lossyloop
+from benchmarks import baselines
+from benchmarks.commands import LOSSYLOOP, Timed, random_scenario, run, timed
+from benchmarks.harness import Row, best_times
+
+IMPORTS = "importing numba, scipy.linalg and zmq"
+
+
+def numpy_tick(states: int, inputs: int, ticks: int = 10_000) -> float:
+    """Seconds a tick for the numpy learner, on the plant of `random_scenario`."""
+    plant = random_scenario(states, inputs, ticks)["plant"]
+    Q, R = np.eye(states), np.eye(inputs)
+    learner, started = (
+        baselines.Learner(Q, R, 0.2, np.zeros((inputs, states)), 0),
+        time.perf_counter(),
+    )
+    baselines.excess_cost(learner, plant["A"], plant["B"], Q, R, 0.2, ticks, 0)
+    return (time.perf_counter() - started) / learner.t
+
+
+def quickest(measure, rounds: int = 4) -> Timed:
+    return min(measure() for _ in range(rounds))
+
+
+def start_up() -> Iterator[Row]:
+    imports = quickest(
+        lambda: timed(sys.executable, "-c", "import numba, scipy.linalg, zmq")
+    ).seconds
+
+    def row(what: str, result: Timed, at_most: float | None = None) -> Row:
+        return Row(what, result.seconds, imports, IMPORTS, at_most, peak_mb=result.peak_mb)
+
+    small = random_scenario(4, 2, 1000)
+    yield row("`--help`", quickest(lambda: timed(*LOSSYLOOP, "--help")))
+    yield row("`analyze uav`", quickest(lambda: timed(*LOSSYLOOP, "analyze", "uav")))
+    for learner in ("tsde", "auto"):
+        yield row(
+            f"`run`, 1,000 ticks of `{learner}`, warm",
+            quickest(lambda: run(small, "--learner", learner)),
+            3,
+        )  # noqa: B023
+    with tempfile.TemporaryDirectory() as cache:
+        yield row("`run`, 1,000 ticks of `tsde`, first ever", run(small, NUMBA_CACHE_DIR=cache))
+    with tempfile.TemporaryDirectory() as scratch:
+        run(small, "--out", folder := Path(scratch, "run"))
+        yield row("`run --resume`, 1,000 ticks", quickest(lambda: run(small, "--resume", folder)))
+
+
+def sizes() -> Iterator[Row]:
+    for states, inputs in ((1, 1), (4, 2), (12, 4), (50, 10)):
+        scenario = lossyloop.load_scenario(random_scenario(states, inputs, 10_000))
+        calls = (
+            lambda steps=steps, s=scenario: lossyloop.simulate(s, steps=steps)
+            for steps in (10**4, 10**5)
+        )
+        short, long = best_times(*calls, rounds=2)
+        baseline = 10_000 * numpy_tick(states, inputs)
+        yield Row(
+            f"`simulate`, {states} states, 10,000 ticks",
+            short,
+            baseline,
+            "numpy learner",
+            growth=long / short,
+        )
+
+
+def long_runs() -> Iterator[Row]:
+    tick = numpy_tick(4, 2, 100_000)
+    for what, ticks in (("run --in-process", 10**6), ("replay", 10**5)):
+        results = []
+        for steps in (ticks, 10 * ticks):
+            with tempfile.TemporaryDirectory() as scratch:
+                result = run(
+                    random_scenario(4, 2, steps),
+                    "--in-process",
+                    "--out",
+                    folder := Path(scratch, "run"),
+                )
+                results.append(timed(*LOSSYLOOP, "replay", folder) if what == "replay" else result)
+        short, long = results
+        yield Row(
+            f"`{what}`, {ticks:,} ticks", short.seconds, tick * ticks, "numpy learner, by its time a tick",
+            peak_mb=long.peak_mb, growth=long.seconds / short.seconds,
+        )  # fmt: skip
+
+
+def rows() -> Iterator[Row]:
+    yield from start_up()
+    yield from sizes()
+    yield from long_runs()
