@@ -23,7 +23,7 @@ GRIDS: dict[str, dict[str, list[float]]] = {
     "ts": {"inflation": [0.003, 0.01, 0.03, 0.1, 1]},
     "ip": {"dither": [0.01, 0.03, 0.1, 0.3, 1]},
     "rce": {"spread": [0.003, 0.01, 0.03, 0.1, 0.3]},
-    "stabl": {"radius": [0.03, 0.1], "dither": [0.1, 0.3, 1], "min_episode": [2, 8]},
+    "stabl": {"dither": [0.1, 0.3, 1], "dither_steps": [15, 50], "min_episode": [2, 8]},
 }
 
 

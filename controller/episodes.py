@@ -14,6 +14,8 @@ from lossyloop.core.errors import InputError
 from lossyloop.core.problem import plain_problem
 from lossyloop.core.riccati import solve
 
+MAX_GROWTH = 2.0  # of det Z in an episode
+LEAST_SAMPLES = 4  # for each column of θ with no prior, before a learner's own gain is considered
 GENTLE, HASTY = (1.0, 1.0), (2.0, 0.05)  # dither's size and wariness, with an initial gain and not
 MAX_REACH = 0.25  # the share of an input's reach that a standard deviation of dither may take
 MAX_WARMUP_ROWS = 4096  # of dither in one plan
@@ -33,7 +35,8 @@ class EpisodicLearner(Learner):
         super().__init__(setup)
         self.boxed = bool(np.isfinite([setup.prior.low, setup.prior.high]).any())
         self.min_ticks = 1
-        self._guard = Guard(setup.prior) if setup.warmup_steps is None else None
+        self._unknown_columns = int(np.isinf(setup.prior.std).sum())
+        self._guard = Guard() if setup.warmup_steps is None else None
         self._S = np.empty((setup.layout.states, setup.layout.states))
         dithers = type(self).dither is not EpisodicLearner.dither
         _compile(self.boxed, self._guard is not None, dithers)
@@ -68,13 +71,14 @@ class EpisodicLearner(Learner):
         if since < 0:
             return self._warm_up(now, min(-since, MAX_WARMUP_ROWS))
         ticks = max(min(now.episode_ticks, since + 1) + 1, self.min_ticks)
-        gain = None if guard and now.belief.samples < guard.least_samples else self.gain(now)
+        too_early = guard and now.belief.samples < LEAST_SAMPLES * self._unknown_columns
+        gain = None if too_early else self.gain(now)
         if gain is not None:
             gain = _checked(gain, "gain", now.gain.shape)
         if guard and not guard.admits(now, gain, ticks):
             return self._fall_back(now, ticks)
         gain = now.gain if gain is None else gain
-        return Plan(gain, ticks, 2.0, self.min_ticks, self.dither(now, ticks))
+        return Plan(gain, ticks, MAX_GROWTH, self.min_ticks, self.dither(now, ticks))
 
     def _warm_up(self, now: Situation, ticks: int) -> Plan:
         setup, std = self.setup, self.setup.warmup_std
@@ -84,20 +88,24 @@ class EpisodicLearner(Learner):
         return Plan(gain, ticks, dither=std * setup.random.standard_normal((ticks, len(gain))))
 
     def _fall_back(self, now: Situation, ticks: int) -> Plan:
-        initial, std, gain = self.setup.initial_gain, self.setup.warmup_std, now.gain.copy()
-        tempered = self._tempered(now)
-        cautious_gain(*tempered, now.belief.noise_variance, now.problem, gain)
-        if initial is not None and not may_replace(now, initial, gain):
-            gain = initial
-        if std is None:
-            if not now.belief.samples and not now.belief.freedom:  # nothing to size a dither by
-                return Plan(gain, 1)
+        initial, belief, gain = self.setup.initial_gain, now.belief, now.gain.copy()
+        if not belief.samples and not belief.freedom:  # no noise level yet to size anything by
+            return Plan(gain, 1)
+        tempered, least = self._tempered(now), 1
+        hopeless = initial is not None and belief.samples <= self._unknown_columns
+        if not hopeless:
+            cautious_gain(*tempered, belief.noise_variance, now.problem, gain)
+        if initial is not None and (hopeless or not may_replace(now, initial, gain)):
+            # det Z doubles every tick at first, but under a safe gain there is no hurry to plan.
+            gain, least = initial, 1 + len(belief.root) // 4
+        if (std := self.setup.warmup_std) is None:
             std = self._dither_std(now, tempered, *(HASTY if initial is None else GENTLE))
             if initial is not None:
-                std = ramp(now.belief, initial, std)
+                std = ramp(belief, initial, std)
         # Random signs teach the most for the largest input that they use.
+        ticks = max(ticks, least)
         dither = np.copysign(std, self.setup.random.standard_normal((ticks, len(gain))))
-        return Plan(gain, ticks, 2.0, dither=dither)
+        return Plan(gain, ticks, MAX_GROWTH, least, dither)
 
     def _tempered(self, now: Situation) -> tuple[Matrix, Matrix]:
         belief, std, layout = now.belief, self.setup.prior.std, self.setup.layout

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from lossyloop.controller.learner import Situation
-from lossyloop.controller.posterior import Prior
 from lossyloop.controller.sampling import invert
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import kernel
@@ -13,7 +12,6 @@ from lossyloop.core.linalg import multiply, multiply_nt
 from lossyloop.core.problem import Problem
 from lossyloop.core.riccati import covariance, evaluate
 
-LEAST_SAMPLES = 4  # for each column of θ with no prior, before a learner's own gain is considered
 AMPLE = 20  # samples for each column of θ, before they may overrule the initial gain
 PATIENCE = 100  # samples for each column of θ, in which the limit on `doubt` grows by 1
 CALM_SHARE, CALM_EPISODES = 0.1, 10  # so many gains in a row, so far below the limit, earn trust
@@ -22,8 +20,7 @@ CALM_SHARE, CALM_EPISODES = 0.1, 10  # so many gains in a row, so far below the 
 class Guard:
     """Checks a learner's gains until it has earned trust, and again after any surprise."""
 
-    def __init__(self, prior: Prior) -> None:
-        self.least_samples = LEAST_SAMPLES * int(np.isinf(prior.std).sum())
+    def __init__(self) -> None:
         self._calm, self._planned = 0, 0
 
     def admits(self, now: Situation, gain: Matrix | None, ticks: int) -> bool:

@@ -13,7 +13,7 @@ from lossyloop.core.arrays import Matrix
 class OFULQ(EpisodicLearner):
     """Minimises J(θ) subject to V(θ) ≤ (`radius` · β)²."""
 
-    OPTIONS: ClassVar[Mapping[str, float]] = {"radius": 0.03}
+    OPTIONS: ClassVar[Mapping[str, float]] = {"radius": 0.1}
 
     def model(self, now: Situation) -> Matrix:
         return optimistic_model(now, radius=self.setup.options["radius"] * confidence_radius(now))

@@ -13,7 +13,7 @@ class StabL(OFULQ):
     """OFULQ, with Gaussian noise of size `dither` for `dither_steps` ticks after any warm-up."""
 
     OPTIONS: ClassVar[Mapping[str, float]] = {
-        "radius": 0.03,
+        "radius": 0.1,
         "dither": 0.3,
         "dither_steps": 35,
         "min_episode": 2,
