@@ -4,6 +4,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -44,11 +45,8 @@ def start_up() -> Iterator[Row]:
     yield row("`--help`", quickest(lambda: timed(*LOSSYLOOP, "--help")))
     yield row("`analyze uav`", quickest(lambda: timed(*LOSSYLOOP, "analyze", "uav")))
     for learner in ("tsde", "auto"):
-        yield row(
-            f"`run`, 1,000 ticks of `{learner}`, warm",
-            quickest(lambda: run(small, "--learner", learner)),
-            3,
-        )  # noqa: B023
+        warm = quickest(partial(run, small, "--learner", learner))
+        yield row(f"`run`, 1,000 ticks of `{learner}`, warm", warm, 3)
     with tempfile.TemporaryDirectory() as cache:
         yield row("`run`, 1,000 ticks of `tsde`, first ever", run(small, NUMBA_CACHE_DIR=cache))
     with tempfile.TemporaryDirectory() as scratch:
@@ -89,7 +87,7 @@ def long_runs() -> Iterator[Row]:
                 results.append(timed(*LOSSYLOOP, "replay", folder) if what == "replay" else result)
         short, long = results
         yield Row(
-            f"`{what}`, {ticks:,} ticks", short.seconds, tick * ticks, "numpy learner, by its time a tick",
+            f"`{what}`, {ticks:,} ticks", short.seconds, tick * ticks, "numpy learner",
             peak_mb=long.peak_mb, growth=long.seconds / short.seconds,
         )  # fmt: skip
 

@@ -21,10 +21,12 @@ if TYPE_CHECKING:
     from lossyloop.lqr import max_mean_burst_length as max_mean_burst_length
     from lossyloop.lqr import solve_riccati as solve_riccati
     from lossyloop.replaying import replay as replay
+    from lossyloop.report import write_report as write_report
     from lossyloop.runs import open_run as open_run
     from lossyloop.scenario import Scenario as Scenario
     from lossyloop.scenario import load_scenario as load_scenario
     from lossyloop.simulation import simulate as simulate
+    from lossyloop.study.sweeping import sweep as sweep
     from lossyloop.summary import Summary as Summary
 
 __version__ = "0.1.0"
@@ -46,6 +48,8 @@ _HOMES = {
     "replay": "replaying",
     "simulate": "simulation",
     "solve_riccati": "lqr",
+    "sweep": "study.sweeping",
+    "write_report": "report",
     "write_scenario": "identification.starter",
 }
 

@@ -12,6 +12,8 @@ from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_entries: dict[object, object] = {}
+
 
 def kernel(function: F) -> F:
     """Compile on first use.
@@ -33,9 +35,12 @@ def tick_kernel(function: F) -> F:
 def bind(function: F, *example: Any) -> F:
     """Compile for arguments like these, and return an entry that skips numba's type dispatch.
 
-    The entry checks nothing: its caller vouches for dtypes, dimensions and C order.
+    The entry checks nothing: its caller vouches for dtypes, dimensions and C order. A kernel has
+    one signature, so only the first example is looked at.
     """
-    return cast(F, cast(Any, function).compile(tuple(map(numba.typeof, example))))
+    if function not in _entries:
+        _entries[function] = cast(Any, function).compile(tuple(map(numba.typeof, example)))
+    return cast(F, _entries[function])
 
 
 def announce_compilation(say: Callable[[str], None]) -> None:
