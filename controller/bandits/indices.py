@@ -16,17 +16,18 @@ PRIOR_PULLS = 4.0
 
 
 @tick_kernel
-def adaptive_alpha(N: float, t: float, arms: int) -> float:
+def adaptive_alpha(N: float, prior: float, t: float, arms: int) -> float:
     """α for an arm with N of the t pulls: it grows while the arm falls short of an even share.
 
     The constants were fitted to random Bernoulli problems of 2 to 20 arms.
     """
-    return 0.8 * math.sqrt(N + PRIOR_PULLS) * math.log(1 + 8 * t / (arms * N))
+    neglect = math.log(1 + 4 * t / (arms * N))
+    return 1.5 * (math.sqrt((N + prior) * neglect) + neglect)
 
 
 @tick_kernel
-def with_prior(p: float, N: float, leading_mean: float) -> float:
-    return (N * p + PRIOR_PULLS * leading_mean) / (N + PRIOR_PULLS)
+def with_prior(p: float, N: float, leading_mean: float, prior: float) -> float:
+    return (N * p + prior * leading_mean) / (N + prior)
 
 
 @tick_kernel
@@ -77,9 +78,14 @@ def adaptive_exponential_index(p: float, N: float, alpha: float) -> float:
 
 
 @tick_kernel
-def default_bernoulli_index(p: float, N: float, leading_mean: float, alpha: float) -> float:
-    """The default index for rewards of 0 or 1. The leading mean lies strictly between them."""
-    return adaptive_bernoulli_index(with_prior(p, N, leading_mean), N + PRIOR_PULLS, alpha)
+def default_bernoulli_index(
+    p: float, N: float, leading_mean: float, t: float, arms: int, exploration: float
+) -> float:
+    """The adaptive index with its α and prior. The leading mean lies strictly inside 0 to 1."""
+    # Where failures are rare, a single one is a great misfortune: imagine half a failure more.
+    prior = PRIOR_PULLS + 0.5 / (1 - leading_mean)
+    alpha = exploration * adaptive_alpha(N, prior, t, arms)
+    return adaptive_bernoulli_index(with_prior(p, N, leading_mean, prior), N + prior, alpha)
 
 
 @tick_kernel

@@ -9,14 +9,14 @@ import math
 import numpy as np
 
 from lossyloop.controller.bandits.checks import Choices
-from lossyloop.controller.bandits.indices import adaptive_alpha
+from lossyloop.controller.bandits.indices import PRIOR_PULLS, adaptive_alpha, bernoulli_kl
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import fast_kernel
 
 # Policies are evaluated as if the chain restarted this rarely, so that periodic chains and those
 # with several recurrent classes need no special case. The error in J is of the same order.
 _RESTART = 1e-9
-_SPANS = 2.0  # a bandit's α is for one deviation, and a span holds at least two
+_ALPHA_SCALE = 1.3  # fitted to random MDPs and chains; long chains suffer from more
 _MAX_ROUNDS = 30
 _SETTLED = 1e-5  # in J, for rewards from 0 to 1
 _TIE = 1e-13  # an action is replaced only by one that is better by this share of the values
@@ -116,20 +116,22 @@ def _extent(h: Vector) -> tuple[float, float]:
 
 
 @fast_kernel
-def _biased_value(n: Vector, h: Vector, weight: float, span: float, bar: float, p: Vector) -> float:
+def _biased_value(n: Vector, h: Vector, weight: float, top: float, bar: float, p: Vector) -> float:
     """The most that p'h − N·KL(n/N ‖ p) / weight can be, or less if that cannot reach `bar`."""
     N = first = second = 0.0
     for j in range(len(n)):
         N += n[j]
-        first += n[j] * h[j]
-        second += n[j] * h[j] * h[j]
-    mean = first / N
-    if weight == 0:
-        return mean
-    # Tilting gains at most weight·variance / (N − weight·span), so most rows can stop here.
-    room = N - weight * span
-    if room > 0 and mean + weight * (second / N - mean * mean) / room < bar:
-        return mean
+        first += n[j] * (top - h[j])
+        second += n[j] * (top - h[j]) ** 2
+    if weight == 0 or first == 0:
+        return top - first / N
+    # Of all rows with these moments, that with mass only at the top and at one depth below it
+    # gains most from the bias (as in Bennett's inequality). Its gain has a closed form.
+    depth = second / first
+    low, a = min(first / (N * depth), 1.0), weight * depth / N
+    tilted = 2 * low / (1 + a + math.sqrt((1 - a) ** 2 + 4 * a * (1 - low)))
+    if top - depth * tilted - N * bernoulli_kl(low, tilted) / weight < bar:
+        return top - first / N
     penalty = tilt(n, h, weight, p)
     return _dot(p, h) - penalty / weight
 
@@ -139,11 +141,11 @@ def _improve(n: Matrix, r: Matrix, h: Vector, weights: Matrix, policy: Choices) 
     """Judge each action by its own tilted row, and take the best. Return whether any is new."""
     (top, span), p, changed = _extent(h), np.empty(len(h)), False
     for s, held in enumerate(policy):
-        bar = r[s, held] + _biased_value(n[s, held], h, weights[s, held], span, -math.inf, p)
+        bar = r[s, held] + _biased_value(n[s, held], h, weights[s, held], top, -math.inf, p)
         bar += _TIE * (abs(bar) + span)
         for a in range(r.shape[1]):
             if a != held and r[s, a] + top > bar:
-                value = r[s, a] + _biased_value(n[s, a], h, weights[s, a], span, bar - r[s, a], p)
+                value = r[s, a] + _biased_value(n[s, a], h, weights[s, a], top, bar - r[s, a], p)
                 if value > bar:
                     bar, policy[s], changed = value, a, True
     return changed
@@ -159,7 +161,7 @@ def adaptive_alphas(visits: Matrix) -> Matrix:
         for a in range(A):
             t += visits[s, a]
         for a in range(A):
-            alphas[s, a] = _SPANS * adaptive_alpha(visits[s, a] + 1, t, A)
+            alphas[s, a] = _ALPHA_SCALE * adaptive_alpha(visits[s, a] + 1, PRIOR_PULLS, t, A)
     return alphas
 
 

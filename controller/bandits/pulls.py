@@ -74,10 +74,10 @@ def _is_new(arm: Any, shared: Any) -> bool:
 @tick_kernel
 def _adaptive_index(arm: Any, shared: Any, arms: int) -> float:
     p, N, leading = arm["mean"], arm["pulls"], shared["leading_mean"]
-    alpha = shared["exploration"] * adaptive_alpha(N, shared["t"], arms)
     if shared["family"] == BERNOULLI:
-        return default_bernoulli_index(p, N, leading, alpha)
-    p, N = with_prior(p, N, leading), N + PRIOR_PULLS
+        return default_bernoulli_index(p, N, leading, shared["t"], arms, shared["exploration"])
+    alpha = shared["exploration"] * adaptive_alpha(N, PRIOR_PULLS, shared["t"], arms)
+    p, N = with_prior(p, N, leading, PRIOR_PULLS), N + PRIOR_PULLS
     if shared["family"] == GAUSSIAN:
         return gaussian_index(p, N, alpha * _deviation(arm, shared))
     return adaptive_exponential_index(max(p, _TINY), N, alpha)

@@ -13,7 +13,6 @@ import numpy as np
 
 from lossyloop.controller.bandits.checks import Choices, Records
 from lossyloop.controller.bandits.indices import (
-    adaptive_alpha,
     bernoulli_kl,
     default_bernoulli_index,
 )
@@ -160,8 +159,7 @@ def choose_by_index(tallies: Records, statuses: Records, signals: Vector) -> int
         if tallies[link, ALL]["count"] <= _FLOOR:
             return link
         rate, count = _predict(tallies[link, ALL], signals[link])
-        alpha = adaptive_alpha(count, statuses[0]["weight"], links)
-        index = default_bernoulli_index(rate, count, leading, alpha)
+        index = default_bernoulli_index(rate, count, leading, statuses[0]["weight"], links, 1.0)
         if index > best_index:
             best, best_index = link, index
     return best
