@@ -35,12 +35,12 @@ def tick_kernel(function: F) -> F:
 def bind(function: F, *example: Any) -> F:
     """Compile for arguments like these, and return an entry that skips numba's type dispatch.
 
-    The entry checks nothing: its caller vouches for dtypes, dimensions and C order. A kernel has
-    one signature, so only the first example is looked at.
+    The entry checks nothing: its caller vouches for dtypes, dimensions and C order. Arguments of
+    the same classes get the same entry, so what is inside a tuple must always be of one type.
     """
-    if function not in _entries:
-        _entries[function] = cast(Any, function).compile(tuple(map(numba.typeof, example)))
-    return cast(F, _entries[function])
+    if (key := (function, *map(type, example))) not in _entries:
+        _entries[key] = cast(Any, function).compile(tuple(map(numba.typeof, example)))
+    return cast(F, _entries[key])
 
 
 def announce_compilation(say: Callable[[str], None]) -> None:
