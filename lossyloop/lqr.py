@@ -14,7 +14,7 @@ from lossyloop.core.arrays import (
     as_weight,
 )
 from lossyloop.core.errors import InputError, NotStabilizable
-from lossyloop.core.jit import fast_kernel
+from lossyloop.core.jit import kernel
 from lossyloop.core.layout import Layout
 from lossyloop.core.linalg import cholesky
 from lossyloop.core.problem import Problem, loss_chain
@@ -154,7 +154,7 @@ def _solve_arrays(A: Any, B: Any, Q: Any, R: Any, drop_rate: Any) -> Solution | 
     return Solution(S, gain) if _check_and_solve(theta, Q, R, float(drop_rate), gain, S) else None
 
 
-@fast_kernel
+@kernel
 def _check_and_solve(
     theta: Matrix, Q: Matrix, R: Matrix, drop_rate: float, gain: Matrix, S: Matrix
 ) -> bool:
@@ -165,7 +165,7 @@ def _check_and_solve(
     return solve(theta, Problem(Q, R, known, hold, drop_rate, drop_rate), gain, S)
 
 
-@fast_kernel
+@kernel
 def _is_weight(weight: Matrix, allowance: float) -> bool:
     """Whether it is symmetric, and positive definite once its diagonal has grown by this share."""
     work = np.empty(weight.shape)

@@ -5,19 +5,26 @@ import math
 import numpy as np
 
 from lossyloop.core.arrays import Matrix
-from lossyloop.core.jit import fast_kernel
+from lossyloop.core.linking import counted_kernel, inner_kernel
 
 _BLAS_FROM = 126  # multiplications in a product; below this, the call costs more than the loops
 
 
-@fast_kernel
+@inner_kernel
 def copy(a: Matrix, out: Matrix) -> None:
     """out = a, for arrays of any one shape."""
     for i in range(a.size):
         out.flat[i] = a.flat[i]
 
 
-@fast_kernel
+@inner_kernel
+def add_multiple(factor: float, a: Matrix, out: Matrix) -> None:
+    """out += factor a, for arrays of any one shape."""
+    for i in range(a.size):
+        out.flat[i] += factor * a.flat[i]
+
+
+@inner_kernel
 def transpose(a: Matrix, out: Matrix) -> None:
     """out = a'."""
     for i in range(a.shape[0]):
@@ -25,7 +32,7 @@ def transpose(a: Matrix, out: Matrix) -> None:
             out[j, i] = a[i, j]
 
 
-@fast_kernel
+@counted_kernel
 def multiply(a: Matrix, b: Matrix, out: Matrix) -> None:
     """out = a b."""
     if a.size * b.shape[1] >= _BLAS_FROM:
@@ -39,7 +46,7 @@ def multiply(a: Matrix, b: Matrix, out: Matrix) -> None:
             out[i, j] = total
 
 
-@fast_kernel
+@counted_kernel
 def multiply_tn(a: Matrix, b: Matrix, out: Matrix) -> None:
     """out = a' b."""
     if a.size * b.shape[1] >= _BLAS_FROM:
@@ -53,7 +60,7 @@ def multiply_tn(a: Matrix, b: Matrix, out: Matrix) -> None:
             out[i, j] = total
 
 
-@fast_kernel
+@counted_kernel
 def multiply_nt(a: Matrix, b: Matrix, out: Matrix) -> None:
     """out = a b'."""
     if a.size * b.shape[0] >= _BLAS_FROM:
@@ -67,7 +74,7 @@ def multiply_nt(a: Matrix, b: Matrix, out: Matrix) -> None:
             out[i, j] = total
 
 
-@fast_kernel
+@inner_kernel
 def cholesky(a: Matrix, out: Matrix) -> bool:
     """a = out out', with `out` lower triangular. False unless a is finite and positive definite.
 
@@ -88,7 +95,7 @@ def cholesky(a: Matrix, out: Matrix) -> bool:
     return True
 
 
-@fast_kernel
+@inner_kernel
 def solve_lower(lower: Matrix, b: Matrix) -> None:
     """b = lower⁻¹ b."""
     for i in range(len(b)):
@@ -101,7 +108,7 @@ def solve_lower(lower: Matrix, b: Matrix) -> None:
             b[i, j] *= factor
 
 
-@fast_kernel
+@inner_kernel
 def solve_lower_transposed(lower: Matrix, b: Matrix) -> None:
     """b = lower'⁻¹ b."""
     for i in range(len(b) - 1, -1, -1):
@@ -114,7 +121,7 @@ def solve_lower_transposed(lower: Matrix, b: Matrix) -> None:
             b[i, j] *= factor
 
 
-@fast_kernel
+@inner_kernel
 def lu_solve(system: Matrix) -> bool:
     """Given [a b] side by side, put a⁻¹ b in b's place and spoil a. False if a is singular."""
     size, width = system.shape
