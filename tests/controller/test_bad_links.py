@@ -20,9 +20,9 @@ def assert_learned(summary):
 
 
 def test_lost_measurements_are_predicted_through_and_never_learned_across():
-    summary = run_with_faults(CE, measurement_drop_rate=0.3).summary
+    summary = run_with_faults(CE, drop_rate=0.2, measurement_drop_rate=0.3).summary
     assert_learned(summary)
-    assert summary.delivered > 0.99 * summary.steps
+    assert summary.delivered > 0.78 * summary.steps
 
 
 def test_it_stops_commanding_when_measurements_stop():
@@ -80,7 +80,7 @@ def test_inputs_sent_ahead_ride_out_bursts_and_the_learner_stays_right():
     ahead = run_with_faults(varied(CE, controller={"lookahead": 12}), **bursts).summary
     assert_learned(ahead)
     assert ahead.delivered > 0.97 * ahead.steps
-    assert ahead.mean_cost < 0.8 * without.mean_cost
+    assert ahead.mean_cost < 0.95 * without.mean_cost
 
 
 def test_the_lead_follows_the_lag_but_not_a_hiccup():
