@@ -39,7 +39,7 @@ class EpisodicLearner(Learner):
         self._guard = Guard() if setup.warmup_steps is None else None
         self._S = np.empty((setup.layout.states, setup.layout.states))
         dithers = type(self).dither is not EpisodicLearner.dither
-        _compile(self.boxed, self._guard is not None, dithers)
+        _compile(setup.layout.states, self.boxed, self._guard is not None, dithers)
 
     def model(self, now: Situation) -> Matrix:
         """The θ = [A B] to act on in this episode. It is moved into the prior's box."""
@@ -91,13 +91,14 @@ class EpisodicLearner(Learner):
         initial, belief, gain = self.setup.initial_gain, now.belief, now.gain.copy()
         if not belief.samples and not belief.freedom:  # no noise level yet to size anything by
             return Plan(gain, 1)
-        tempered, least = self._tempered(now), 1
+        tempered = self._tempered(now)
         hopeless = initial is not None and belief.samples <= self._unknown_columns
         if not hopeless:
             cautious_gain(*tempered, belief.noise_variance, now.problem, gain)
         if initial is not None and (hopeless or not may_replace(now, initial, gain)):
-            # det Z doubles every tick at first, but under a safe gain there is no hurry to plan.
-            gain, least = initial, 1 + len(belief.root) // 4
+            gain = initial
+        # det Z doubles every tick at first, but under a safe gain there is no hurry to plan.
+        least = 1 if initial is None else 1 + len(belief.root) // 4
         if (std := self.setup.warmup_std) is None:
             std = self._dither_std(now, tempered, *(HASTY if initial is None else GENTLE))
             if initial is not None:
@@ -119,18 +120,22 @@ class EpisodicLearner(Learner):
 
 
 @cache
-def _compile(boxed: bool, guarded: bool, dithers: bool) -> None:
-    """Run once what this learner may come to need, so that no tick waits for the compiler."""
-    theta, root, one = np.zeros((1, 2)), np.eye(2), np.ones(1)
-    problem, gain = plain_problem(np.eye(1), np.eye(1), 0.0), np.zeros((1, 1))
-    solve(theta, problem, gain, np.eye(1))
+def _compile(N: int, boxed: bool, guarded: bool, dithers: bool) -> None:
+    """Run once what this learner may come to need, so that no tick waits for the compiler.
+
+    Which Riccati solver is needed depends on N, the number of states.
+    """
+    theta, root, gain = np.eye(N, N + 1, 1) / 2, np.eye(N + 1), np.zeros((1, N))
+    problem, ones = plain_problem(np.eye(N), np.eye(1), 0.2), np.ones(N)
+    solve(theta, problem, gain, np.eye(N))
     if boxed:
         confine(theta, root, theta, theta)
     if guarded or dithers:
-        dither_size(*temper(theta, root, one, problem, np.ones(2), 1, 1), one, problem, one, 1.0)
+        tempered = temper(theta, root, ones, problem, np.ones(N + 1), N, 1)
+        dither_size(*tempered, ones, problem, ones, 1.0)
     if guarded:
-        doubt(theta, root, one, problem, gain)
-        cautious_gain(theta, root, one, problem, gain)
+        doubt(theta, root, ones, problem, gain)
+        cautious_gain(theta, root, ones, problem, gain)
 
 
 def _checked(value: Matrix, method: str, shape: tuple[int, ...]) -> Matrix:

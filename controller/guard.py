@@ -24,8 +24,13 @@ class Guard:
         self._calm, self._planned = 0, 0
 
     def admits(self, now: Situation, gain: Matrix | None, ticks: int) -> bool:
-        """Whether to play `gain` for up to `ticks`. An episode that ended early is a surprise."""
-        surprised, self._planned = now.episode_ticks < self._planned, ticks
+        """Whether to play `gain` for up to `ticks`.
+
+        In a steady loop det Z grows as samples^columns. It is a surprise when an episode ends
+        early because det Z has doubled at twice that pace.
+        """
+        steady = math.log(2) * now.belief.samples / len(now.belief.root)
+        surprised, self._planned = now.episode_ticks < min(self._planned, steady / 2), ticks
         if gain is not None and self._calm >= CALM_EPISODES and not surprised:
             return True
         share = math.inf if gain is None else doubt_share(now, gain)

@@ -16,7 +16,7 @@ class RCE(EpisodicLearner):
     An entry's unit is its row's noise level over its column's root mean square.
     """
 
-    OPTIONS: ClassVar[Mapping[str, float]] = {"spread": 0.01}
+    OPTIONS: ClassVar[Mapping[str, float]] = {"spread": 0.03}
     ATTEMPTS = 10
 
     def model(self, now: Situation) -> Matrix:

@@ -15,7 +15,7 @@ class StabL(OFULQ):
     OPTIONS: ClassVar[Mapping[str, float]] = {
         "radius": 0.1,
         "dither": 0.3,
-        "dither_steps": 35,
+        "dither_steps": 50,
         "min_episode": 2,
     }
 
