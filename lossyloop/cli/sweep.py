@@ -29,7 +29,8 @@ StudyFolder = Annotated[
     Path | None, typer.Option(metavar="DIR", help="A new folder, or one to resume in.")
 ]
 Learners = Annotated[
-    str | None, typer.Option(metavar="A,B", help="Built-in learners, or yours as FILE.py:Class.")
+    str | None,
+    typer.Option(metavar="A,B", help="Names, or FILE.py:Class; with options, ts@inflation=1."),
 ]
 DropRates = Annotated[
     str | None, typer.Option(metavar="P,Q", help="The chances that a command is lost.")
@@ -70,7 +71,7 @@ def sweep(
 
     folder = out or default_folder(f"sweep-{new_run_id()}")
     with contextlib.redirect_stdout(sys.stderr):  # what a user's learner prints is no result
-        classes = None if learners is None else map(options.load_learner, split_list(learners))
+        classes = None if learners is None else map(_read_learner, split_list(learners))
         rates = None if drop_rates is None else numbers(drop_rates, "--drop-rates")
         grid = make_grid(options.prepare(scenario), classes, rates, seeds, steps, _read_vary(vary))
         study = Sweep(Trials(grid, from_prior), folder)
@@ -106,6 +107,14 @@ def numbers(text: str, option: str) -> list[float]:
         return [float(item) for item in split_list(text)]
     except ValueError:
         raise InputError(f"{option}: expected numbers between commas, got {text!r:.60}") from None
+
+
+def _read_learner(text: str) -> tuple[Any, dict[str, float]]:
+    name, *parts = re.split(r"@(\w+)=", text)
+    values = numbers(",".join(parts[1::2]), "--learners")
+    if 2 * len(values) != len(parts):
+        raise InputError(f"--learners: expected a number for each option in {text!r:.60}")
+    return options.load_learner(name), dict(zip(parts[::2], values, strict=True))
 
 
 def _read_vary(entries: list[str] | None) -> dict[str, list[Any]]:

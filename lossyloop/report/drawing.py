@@ -16,7 +16,6 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from numpy.typing import ArrayLike
 
 from lossyloop.core.arrays import Vector
 from lossyloop.report.charts import COLOURS, FAINT, INK, MUTED, Chart, Panel, Series
@@ -101,10 +100,12 @@ def _figure(chart: Chart, colours: dict[str, str]) -> Figure:
             axes.set_xlabel("")
             axes.set_xticks([])
     if keys:
-        figure.legend(
-            keys.values(), keys, loc="upper left", ncols=across, borderaxespad=0,
+        legend = figure.legend(
+            keys.values(), ["-"] * len(keys), loc="upper left", ncols=across, borderaxespad=0,
             bbox_to_anchor=((LEFT - 0.06) / WIDTH, 1), columnspacing=1.6, handlelength=1.7,
         )  # fmt: skip
+        for text, label in zip(legend.get_texts(), keys, strict=True):
+            text.set_text(label)  # Given above, some releases would hide a name that starts with _.
     return figure
 
 
@@ -125,16 +126,15 @@ def _legend_keys(chart: Chart, colours: dict[str, str]) -> dict[str, Line2D]:
 def _draw_panel(
     axes: Axes, panel: Panel, colours: dict[str, str], size: tuple[float, float]
 ) -> None:
-    def has_positive(values: list[Any]) -> bool:
-        return any((_drawable(each) > 0).any() for each in values)
-
     axes.set_title(shorten(panel.title, int(13 * size[0])))
-    if not any(np.isfinite(_drawable(series.y)).any() for series in panel.series):
+    points = np.hstack([np.zeros((2, 0)), *(_drawable([s.x, s.y]) for s in panel.series)])
+    x, y = points[:, np.isfinite(points).all(axis=0)]
+    if not len(x):
         axes.text(0.5, 0.5, "nothing to show", color=MUTED, ha="center")
         axes.set(xticks=[], yticks=[])
         return
-    x_log = panel.x_log and has_positive([series.x for series in panel.series])
-    y_log = panel.y_log and has_positive([series.y for series in panel.series])
+    x_log = panel.x_log and bool((x > 0).any())
+    y_log = panel.y_log and bool((y[(x > 0) | (not x_log)] > 0).any())
     if x_log:
         axes.set_xscale("log", nonpositive="mask")
     if y_log:
@@ -180,7 +180,7 @@ def _draw_series(axes: Axes, series: Series, colour: str, y_log: bool) -> None:
     axes.plot(x, y, **look | lone)
 
 
-def _drawable(values: ArrayLike) -> Vector:
+def _drawable(values: Any) -> Vector:
     """Numbers so large that an axis would overflow become gaps."""
     array = np.asarray(values, float)
     return np.where(np.abs(array) < 1e100, array, np.nan)

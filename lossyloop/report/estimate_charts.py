@@ -114,7 +114,7 @@ def model_table(scenario: Scenario, last: Estimate) -> Table | None:
 
 def _with_error(mean: float, std: float) -> str:
     """To the digit that the uncertainty allows."""
-    if not 1e-9 < std < 1e6:
+    if not 1e-6 < std < 1e6:
         return f"{number(mean)} ± {number(std, 2)}"
     places = max(1 - math.floor(math.log10(std)), 0)
     return f"{mean:z.{places}f} ± {std:.{places}f}".replace("-", "−")

@@ -151,7 +151,8 @@ class PacketHistory:
         delays = np.zeros(routes * windows.size)
         for rows in run.channel.blocks():
             route = rows["link"].astype(np.int64) - MEASUREMENTS
-            cell, arrived = route * windows.size + windows.of(rows["step"]), ~rows["fate"] & 1
+            cell = route * windows.size + windows.of(rows["step"])
+            arrived = rows["fate"] & int(Fate.LOST) == 0
             counts += np.bincount(cell * len(_FLAGS) + rows["fate"], minlength=len(counts))
             delays += np.bincount(cell, arrived * rows["delay_ticks"], len(delays))
         by_flags = counts.reshape(routes, windows.size, -1)

@@ -27,8 +27,10 @@ def packet_chart(history: PacketHistory, beside: Sequence[Series], marks: Sequen
                 Panel(series, "tick", title=title, marks=marks, y_limits=(0, None), percent=True)
             )
     panels += _delay_panels(history, marks)
-    caption = f"The share of the packets that met each fate, in {history.windows.width:,} ticks."
-    return Chart("packets", "The link over time", caption, panels, columns=2, height=1.7)
+    caption = f"The share of the packets that met each fate, in windows of {history.windows.width:,} ticks."
+    return Chart(
+        "packets", "The link over time", caption, panels, 3 if len(panels) == 3 else 2, height=1.7
+    )
 
 
 def _delay_panels(history: PacketHistory, marks: Sequence[Mark]) -> Iterator[Panel]:

@@ -18,7 +18,7 @@ STATE, INPUT = COLOURS[0], COLOURS[2]
 def signals_chart(run: Run, history: PlantHistory, marks: Sequence[Mark], cut: bool) -> Chart:
     """Beside a long run stands a close-up: of its start, or of its end if it was `cut` short."""
     views = [_signal_panels(run, history.traces, marks)]
-    caption = "Each sensor, and each input as it was applied."
+    caption = "Inputs are as applied."
     if (count := history.tally.steps) > 2 * CLOSE_UP:
         rows = run.plant.read(count - CLOSE_UP, count) if cut else run.plant.read(0, CLOSE_UP)
         sizes = len(run.scenario.Q), len(run.scenario.R)
@@ -28,7 +28,7 @@ def signals_chart(run: Run, history: PlantHistory, marks: Sequence[Mark], cut: b
         sides = [f"the {'last' if cut else 'first'} {CLOSE_UP} ticks", "the whole run"]
         caption += " Left: {}. Right: {}.".format(*sides[:: -1 if cut else 1])
     if (width := history.traces.bins.width) > 1:
-        caption += f" A stroke of the whole run spans the extremes of {width:,} ticks."
+        caption += f" Each stroke spans the extremes of {width:,} ticks."
     panels = [panel for row in zip(*views, strict=True) for panel in row]
     height = 1.15 if len(panels) <= 4 * len(views) else 0.85
     return Chart("signals", "States and inputs", caption, panels, len(views), height, stacked=True)

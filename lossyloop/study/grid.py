@@ -24,11 +24,8 @@ _OWN_OPTIONS = {
 
 class Cell(NamedTuple):
     scenario: Scenario
+    learner: str  # with any options that the sweep gives it: ofulq@radius=1
     settings: dict[str, Any]  # the values of the other keys that are varied
-
-    @property
-    def learner(self) -> str:
-        return self.scenario.controller.learner_name
 
     @property
     def drop_rate(self) -> float | None:
@@ -72,10 +69,13 @@ def make_grid(
     base, cells = base.override(steps=steps), []
     for learner, drop_rate, *values in itertools.product(*axes):
         settings = dict(zip(vary, values, strict=True))
+        learner, options = _with_options(learner)
         scenario = base.override(learner=learner, drop_rate=drop_rate)
-        scenario = scenario.replace(settings) if settings else scenario
+        if changes := settings | {f"controller.options.{key}": options[key] for key in options}:
+            scenario = scenario.replace(changes)
         _require_simulation(scenario)
-        cells.append(Cell(scenario, to_plain(settings)))
+        marks = "".join(f"@{key}={value:.15g}" for key, value in options.items())
+        cells.append(Cell(scenario, scenario.controller.learner_name + marks, to_plain(settings)))
     _limit(seeds * sum(cell.scenario.steps for cell in cells), MAX_TICKS, "ticks")
     _require_distinct(cells)
     return Grid(base, cells, seeds)
@@ -88,6 +88,13 @@ def _axis(name: str, values: Any) -> list[Any]:
     if not 0 < len(axis) <= MAX_CELLS:
         raise InputError(f"{name}: expected from 1 to {MAX_CELLS:,} values")
     return axis
+
+
+def _with_options(learner: Any) -> tuple[Any, Mapping[str, float]]:
+    match learner:
+        case (which, Mapping() as options):
+            return which, options
+    return learner, {}
 
 
 def _limit(count: int, most: int, what: str) -> None:

@@ -16,6 +16,8 @@ MAX_DRAWS = 100
 
 
 def require_proper_prior(scenario: Scenario) -> None:
+    if true_problem(scenario) is None:
+        raise InputError("plant: plants can be drawn only in place of one given by A and B alone")
     if not np.isfinite(scenario.controller.prior.std).all():
         raise InputError(
             "controller.prior: plants can be drawn only from a prior over both A and B; "
@@ -33,11 +35,12 @@ def draw_plant(scenario: Scenario) -> tuple[Scenario, Optimum | None]:
     assert model is not None
     for _ in range(MAX_DRAWS):
         A, B = np.hsplit(draw_model(scenario.controller.prior, random), [len(model.A)])
-        model = dataclasses.replace(model, A=A.copy(), B=B.copy())
+        stage = model.stages[0]._replace(A=A.copy(), B=B.copy())
+        model = dataclasses.replace(model, stages=[stage])
         drawn = dataclasses.replace(
             scenario, plant=dataclasses.replace(scenario.plant, model=model)
         )
-        if (optimum := find_optimum(drawn)) or not true_problem(drawn):
+        if optimum := find_optimum(drawn):
             break
     return drawn, optimum
 

@@ -14,7 +14,7 @@ from lossyloop.core.arrays import Vector
 from lossyloop.study.grid import Cell
 from lossyloop.study.journal import Result
 from lossyloop.study.statistics import MeanCurve
-from lossyloop.study.trials import STATUSES
+from lossyloop.study.trials import POINTS_A_DECADE, STATUSES
 
 TRIM = 0.1  # the share of the runs that the trimmed mean leaves out at each end
 
@@ -83,12 +83,11 @@ class Score:
         }
 
     def _growth(self) -> float:
-        """The exponent of T in the mean excess cost, over about the last tenfold of the ticks."""
-        first, curve = int(np.abs(np.log(10 * self.ticks / self.ticks[-1])).argmin()), self.excess
-        whole = curve.counts[-1] == self.statuses["completed"]
-        if first == len(self.ticks) - 1 or not (whole and curve.mean[first] > 0):
-            return math.nan
-        return math.log(curve.mean[-1] / curve.mean[first], self.ticks[-1] / self.ticks[first])
+        """The exponent of T in the mean excess cost, from a tenth of the run to its end."""
+        curve = self.excess.mean[-1 - POINTS_A_DECADE :]
+        whole = self.excess.counts[-1] == self.statuses["completed"]
+        known = whole and len(curve) > POINTS_A_DECADE and curve[0] > 0
+        return math.log10(curve[-1] / curve[0]) if known else math.nan
 
 
 def _mean(values: Vector) -> float:

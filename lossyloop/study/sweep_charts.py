@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossyloop.channel.faults.loss import Loss
-from lossyloop.limits import drop_limit
+from lossyloop.analysis import analyze
 from lossyloop.optimum import true_problem
 from lossyloop.report.charts import ALARM, COLOURS, INK, Chart, Mark, Panel, Series
 from lossyloop.scenario import Scenario
@@ -86,40 +85,22 @@ class Charts:
         return self._chart(f"{curve}-over-time", title, caption, panels)
 
     def _against(self, key: str) -> Chart:
-        panels, x_label = [], key_name(key)
+        panels = []
         for where, groups in self._layout(key, MOST_ROWS):
-            rows = {
-                label: sorted((cell.row for cell in cells), key=lambda row: row[key])
-                for label, cells in groups.items()
-            }
-            costs, excess, diverged = list[Series](), list[Series](), list[Series]()
-            for label, group in rows.items():
-                x = _column(group, key)
-                costs.append(_estimates(label, x, group, "mean_cost", "mean_cost_error"))
-                excess.append(_estimates(label, x, group, "mean_excess_cost", "excess_cost_error"))
-                share = (_column(group, "diverged") + _column(group, "tripped")) / group[0]["runs"]
-                diverged.append(Series(label, x, share, style="joined"))
-                best = _column(group, "optimal_cost")
-                costs.append(Series("optimum", x, best, style="dashed", colour=INK))
             marks = []
-            if key == "drop_rate" and not self._from_prior:
-                cells = groups.values() if "learner" not in self._varied else [*groups.values()][:1]
-                marks = [mark for each in cells for mark in _limits(each[0].score.cell.scenario)]
-            common: dict[str, Any] = {"x_label": x_label, "marks": marks}
-            shares = {**common, "y_limits": (-0.04, 1.04), "percent": True}
-            panels += [
-                Panel(costs, y_label="mean cost", title=where, y_log=True, **common),
-                Panel(excess, y_label="mean excess cost", y_log=True, **common),
-                Panel(diverged, y_label="diverged or tripped", **shares),
-            ]
+            if key == "drop_rate":  # Learners share their limits; other settings may not.
+                for cells in list(groups.values())[: 1 if "learner" in self._varied else None]:
+                    marks += _limits(cells[-1].score.cell.scenario, self._from_prior)
+            row = _panels_against(key, groups)
+            panels += [panel._replace(title=where, marks=marks) for panel in row]
         caption = "Means over the runs that completed, with 95 % confidence intervals."
-        if any(panel.marks for panel in panels):
+        if any(panel.marks for panel in panels) and not self._from_prior:
             caption += (
                 " Past the mean-square limit most runs still look calm, though no gain is stable;"
                 " and where the cost's variance is infinite, a mean over runs misleads."
             )
         name = "against-" + "".join(letter if letter.isalnum() else "-" for letter in key)
-        return self._chart(name, f"Against {x_label}", caption, panels)
+        return self._chart(name, f"Against {key_name(key)}", caption, panels)
 
     def _compute_time(self) -> Chart:
         panels = []
@@ -132,6 +113,25 @@ class Charts:
             panels.append(Panel(series, "µs a tick", "mean excess cost", where, True, True))
         caption = "Processor time of the whole simulated loop. Lower left is better."
         return self._chart("compute-time", "Compute time against regret", caption, panels)
+
+
+def _panels_against(key: str, groups: dict[str, list[Scored]]) -> list[Panel]:
+    costs, excess, cut = list[Series](), list[Series](), list[Series]()
+    optima = {}
+    for label, cells in groups.items():
+        rows = sorted((cell.row for cell in cells), key=lambda row: row[key])
+        x, best = _column(rows, key), _column(rows, "optimal_cost")
+        costs.append(_estimates(label, x, rows, "mean_cost", "mean_cost_error"))
+        excess.append(_estimates(label, x, rows, "mean_excess_cost", "excess_cost_error"))
+        share = (_column(rows, "diverged") + _column(rows, "tripped")) / _column(rows, "runs")
+        cut.append(Series(label, x, share, style="joined"))
+        optima[best.tobytes()] = Series("optimum", x, best, style="dashed", colour=INK)
+    x_label = key_name(key)
+    return [
+        Panel([*costs, *optima.values()], x_label, "mean cost", y_log=True),
+        Panel(excess, x_label, "mean excess cost", y_log=True),
+        Panel(cut, x_label, "diverged or tripped", y_limits=(-0.04, 1.04), percent=True),
+    ]
 
 
 def _column(rows: list[dict[str, Any]], key: str) -> Any:
@@ -153,11 +153,18 @@ def _square_root_guide(series: list[Series]) -> list[Series]:
     return [Series("∝ √T", ticks, 0.6 * end * np.sqrt(ticks / ticks[-1]), None, "dashed", INK)]
 
 
-def _limits(scenario: Scenario) -> Iterator[Mark]:
-    if truth := true_problem(scenario):
-        bursts = scenario.channel.links[0].usual.get(Loss, (0.0, None))[1]
-        if (limit := drop_limit(*truth, bursts)) is not None and limit < 1:
-            yield Mark("mean-square limit", limit, ALARM)
-        radius = np.abs(np.linalg.eigvals(truth[0][:, : len(truth[0])])).max()
-        if bursts is None and radius > 1 + 1e-6 and radius**-4 < (limit or 0):
-            yield Mark("infinite variance from here", radius**-4)
+def _limits(scenario: Scenario, from_prior: bool) -> Iterator[Mark]:
+    """Plants from the prior share the guarantee, but each has limits of its own."""
+    if not (truth := true_problem(scenario)):
+        return
+    analysis = analyze(scenario)
+    if analysis.guarantee:
+        ends = analysis.guarantee.drop_rates or ()
+        yield from (Mark("edge of TSDE's guarantee", p, COLOURS[4]) for p in ends if 0 < p < 1)
+    if from_prior:
+        return
+    if (limit := analysis.max_drop_rate_in_bursts or analysis.max_drop_rate) < 1:
+        yield Mark("mean-square limit", limit, ALARM)
+    radius = np.abs(np.linalg.eigvals(truth[0][:, : len(truth[0])])).max()
+    if analysis.mean_burst_length is None and radius > 1 and radius**-4 < min(limit, 0.999):
+        yield Mark("infinite variance from here", radius**-4)

@@ -90,10 +90,11 @@ def sweep(
 ) -> "pandas.DataFrame":
     """Run seeds 0 to `seeds` − 1 of every mix of settings. Returns a row for each cell, or run.
 
-    `learners` are names or classes. `vary` gives values for other keys, such as
-    `{"channel.mean_burst_length": [2, 8]}`. `from_prior` draws each seed's plant from the
-    learner's prior. `out` is a folder for the results and the report, in which a stopped sweep
-    resumes; without it nothing is written. `scheduler` is the address of a Dask cluster.
+    `learners` are names or classes, alone or with options: `("ofulq", {"radius": 1})`. `vary`
+    gives values for other keys, such as `{"channel.mean_burst_length": [2, 8]}`. `from_prior`
+    draws each seed's plant from the learner's prior. `out` is a folder for the results and the
+    report, in which a stopped sweep resumes; without it nothing is written. `scheduler` is the
+    address of a Dask cluster.
     """
     by_run = Section("", {"by": by}, ["by"]).choice("by", ("cell", "run")) == "run"
     grid = make_grid(load_scenario(scenario), learners, drop_rates, seeds, steps, vary)

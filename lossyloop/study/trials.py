@@ -17,9 +17,8 @@ from lossyloop.study.grid import Grid
 from lossyloop.study.jobs import Jobs
 from lossyloop.study.journal import Result
 from lossyloop.study.prior import draw_plant, require_proper_prior
-from lossyloop.study.statistics import checkpoints
 
-CURVE_POINTS = 10
+POINTS_A_DECADE = 3  # of a curve; each costs as much as a few hundred ticks
 REHEARSAL_TICKS = 60
 
 STATUSES = ("completed", "diverged", "tripped", "failed")
@@ -39,7 +38,7 @@ class Trials(Jobs):
         if from_prior:
             for scenario in scenarios:
                 require_proper_prior(scenario)
-        self.ticks = [checkpoints(each.steps, CURVE_POINTS).tolist() for each in scenarios]
+        self.ticks = [_curve_ticks(each.steps) for each in scenarios]
         self.optima = [None if from_prior else find_optimum(each) for each in scenarios]
         self.definition = _define(grid) | {"plants from the prior": from_prior}
         for scenario, optimum in zip(scenarios, self.optima, strict=True):
@@ -65,6 +64,12 @@ class Trials(Jobs):
         except (Exception, SystemExit) as error:  # A user's learner may raise anything.
             result.update(status="failed", reason=f"{type(error).__name__}: {error}"[:500])
         return result | {"seconds": time.thread_time() - started}
+
+
+def _curve_ticks(steps: int) -> list[int]:
+    """Counted back from the last tick, down to about the tenth."""
+    earlier = range(int(POINTS_A_DECADE * math.log10(steps / 9)), 0, -1)
+    return [*(round(steps / 10 ** (k / POINTS_A_DECADE)) for k in earlier), steps]
 
 
 def _rehearsal(scenario: Scenario, optimum: Optimum | None) -> LocalLoop:

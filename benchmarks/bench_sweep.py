@@ -1,0 +1,72 @@
+"""Sweeps: a tick's cost on one core, beside the numpy learner's, and what a second core gives."""
+
+import time
+import tracemalloc
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from benchmarks import baselines
+from benchmarks.harness import Row, best_times
+from lossyloop import Scenario, load_scenario
+from lossyloop.study.grid import make_grid
+from lossyloop.study.sweeping import Sweep
+from lossyloop.study.trials import Trials
+
+STEPS = 10_000
+
+
+def sweep(
+    scenario: Scenario, learner: str, seeds: int, steps: int = STEPS, workers: int = 1
+) -> Any:
+    """All of it but the report: checks, journal and statistics."""
+    study = Sweep(Trials(make_grid(scenario, [learner], None, seeds, steps)), None)
+    study.run(workers=workers)
+    assert study.cells[0]["completed"] == seeds
+
+
+def numpy_run(scenario: Scenario) -> None:
+    model, Q, R = scenario.plant.model, scenario.Q, scenario.R
+    learner = baselines.Learner(Q, R, 0.2, scenario.controller.initial_gain, 0)
+    assert baselines.excess_cost(learner, model.A, model.B, Q, R, 0.2, STEPS, 0) < np.inf
+
+
+def laplacian(n: int) -> Scenario:
+    eye = np.eye(n)
+    A = 1.01 * eye + 0.01 * (np.eye(n, k=1) + np.eye(n, k=-1))
+    gain = baselines.riccati(A, eye, eye, 100 * eye, 0.2)[1]
+    changes = {"plant.A": A, "plant.B": eye, "controller.initial_gain": gain}
+    return load_scenario("laplacian").replace(changes | {"cost.Q": 1, "cost.R": 1})
+
+
+def peak_mb(scenario: Scenario, seeds: int, steps: int) -> float:
+    tracemalloc.start()
+    sweep(scenario, "tsde", seeds, steps)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def rows() -> Iterator[Row]:
+    small, seeds, targets = load_scenario("laplacian"), 30, {"rbmle": 3, "auto": 3, "ofulq": 10}
+    calls = (lambda name=name: sweep(small, name, seeds) for name in ("tsde", *targets))
+    numpy, tsde, *others = best_times(lambda: numpy_run(small), *calls, rounds=2)
+    (longer,) = best_times(lambda: sweep(small, "tsde", seeds, 10 * STEPS), rounds=1)
+    yield Row(
+        "a TSDE run in a sweep, Laplacian, 10,000 ticks", tsde / seeds, numpy, "numpy learner",
+        1 / 30, peak_mb=peak_mb(small, 4, 100 * STEPS), growth=longer / tsde,
+    )  # fmt: skip
+    for (name, at_most), seconds in zip(targets.items(), others, strict=True):
+        yield Row(f"the same with {name}", seconds / seeds, tsde / seeds, "our TSDE", at_most)
+
+    large = laplacian(20)
+    numpy, tsde = best_times(lambda: numpy_run(large), lambda: sweep(large, "tsde", 3), rounds=1)
+    yield Row("a TSDE run at 20 states and 20 inputs", tsde / 3, numpy, "numpy learner", 1 / 5)
+
+    seconds = []
+    for workers in (2, 1):
+        started = time.perf_counter()
+        sweep(small, "tsde", 400, workers=workers)
+        seconds.append(time.perf_counter() - started)
+    yield Row("a sweep of 400 runs on two workers", *seconds, "one worker", 1 / 1.8)
