@@ -11,6 +11,7 @@ from lossyloop.controller.learner import Learner, Plan, Setup, Situation
 from lossyloop.controller.sampling import confine
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.errors import InputError
+from lossyloop.core.jit import bind
 from lossyloop.core.problem import plain_problem
 from lossyloop.core.riccati import solve
 
@@ -53,7 +54,8 @@ class EpisodicLearner(Learner):
             if self.boxed:
                 theta = theta.copy()
                 confine(theta, now.belief.root, prior.low, prior.high)
-            if solve(theta, now.problem, gain, self._S):
+            arguments = theta, now.problem, gain, self._S
+            if bind(solve, *arguments)(*arguments):
                 return gain
         return None
 
