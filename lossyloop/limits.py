@@ -96,7 +96,7 @@ def _feasibility(theta: Matrix, problem: Problem) -> Callable[[float, float], bo
 
 def _closed(theta: Matrix, problem: Problem, gain: Matrix) -> Matrix:
     rows, N = np.concatenate([theta, problem.known]), gain.shape[1]
-    return rows[:, :N] + rows[:, N:] @ gain
+    return np.asarray(rows[:, :N] + rows[:, N:] @ gain)
 
 
 def _unstable_sizes(theta: Matrix, problem: Problem) -> Vector:
@@ -119,7 +119,7 @@ def _radius(matrix: Matrix) -> float:
 
 
 def _moment_radius(theta: Matrix, problem: Problem, gain: Matrix, order: int) -> float:
-    """The growth in a tick of the state's moments of this even order."""
+    """The growth in a tick of the state's moments of order 2 or 4."""
     loops = np.array([_closed(theta, problem, gain), _closed(theta, problem, problem.hold)])
     if not np.abs(loops).max() < 1e30:
         return math.inf
@@ -137,9 +137,9 @@ def _moment_radius(theta: Matrix, problem: Problem, gain: Matrix, order: int) ->
         moments = vector.reshape(modes, N, -1)
         for _ in range(order):
             moments = (moments.transpose(0, 2, 1) @ loops).reshape(2, N, -1)
-        return (chain @ moments.reshape(2, -1)).ravel()
+        return np.ravel(chain @ moments.reshape(2, -1))
 
-    start = np.tile(reduce(np.kron, [np.eye(N).ravel()] * (order // 2)), modes)
+    start = np.tile(np.kron(np.eye(N).ravel(), np.eye(N ** (order // 2 - 1)).ravel()), modes)
     return _largest_eigenvalue(advance, start)
 
 

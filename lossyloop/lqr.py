@@ -86,7 +86,7 @@ def mean_square_radius(
     """
     theta, problem = _pose(A, B, on_drop, _chain(drop_rate, mean_burst_length))
     wide = np.zeros(problem.hold.shape)
-    columns = wide.shape[1] if as_array(gain, "gain").size == wide.size else len(theta)
+    columns = len(problem.Q) if as_array(gain, "gain").size == wide.size else len(theta)
     wide[:, :columns] = as_matrix(gain, "gain", len(wide), columns)
     return spectral_radius(theta, problem, wide)
 
