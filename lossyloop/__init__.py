@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from lossyloop.core.errors import InputError, NotStabilizable
 
 if TYPE_CHECKING:
+    from lossyloop.analysis import analyze as analyze
     from lossyloop.controller.controller import Controller as Controller
     from lossyloop.controller.episodes import EpisodicLearner as EpisodicLearner
     from lossyloop.controller.learner import Learner as Learner
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from lossyloop.identification.starter import write_scenario as write_scenario
     from lossyloop.lqr import max_drop_rate as max_drop_rate
     from lossyloop.lqr import max_mean_burst_length as max_mean_burst_length
+    from lossyloop.lqr import mean_square_radius as mean_square_radius
     from lossyloop.lqr import solve_riccati as solve_riccati
     from lossyloop.replaying import replay as replay
     from lossyloop.report import write_report as write_report
@@ -39,11 +41,13 @@ _HOMES = {
     "Scenario": "scenario",
     "Situation": "controller.learner",
     "Summary": "summary",
+    "analyze": "analysis",
     "identify": "identification.fit",
     "learned_model": "export.model",
     "load_scenario": "scenario",
     "max_drop_rate": "lqr",
     "max_mean_burst_length": "lqr",
+    "mean_square_radius": "lqr",
     "open_run": "runs",
     "replay": "replaying",
     "simulate": "simulation",

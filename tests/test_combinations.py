@@ -1,4 +1,4 @@
-"""Features drawn at random must work together: one run in one process or three, and an exact replay."""
+"""Features drawn at random must give one run in one process or three, and replay exactly."""
 
 import random
 
@@ -20,7 +20,8 @@ FEATURES = [
     {"channel.measurement_delay_ms": 21, "channel.measurement_reorder_rate": 0.1},
     {"channel.duplicate_rate": 0.2, "channel.reorder_rate": 0.1},
     {"channel.corrupt_rate": 0.1},
-    {"channel.schedule": [{"start": 90, "stop": 120, "outage": True}, {"start": 200, "drop_rate": 0.6}]},
+    {"channel.schedule": [{"start": 90, "stop": 120, "outage": True}]},
+    {"channel.schedule": [{"start": 200, "drop_rate": 0.6}]},
     {"channel.links": [{"drop_rate": 0.4}, {"drop_rate": 0.1, "delay_ms": 3}]},
     {"channel.links": [{"fading_ticks": 20}, {"fading_margin": 0.5}]},
     {"controller.lookahead": 4},

@@ -65,7 +65,8 @@ def test_it_runs_from_the_wheel_beside_a_users_own_plant_module(wheel, tmp_path)
     (tmp_path / "plant.py").write_text("raise SystemExit('the package imported my plant.py')")
     result = subprocess.run(
         [environment / "bin" / "lossyloop", "run", "--json"],
-        cwd=tmp_path, env={"PYTHONPATH": str(tmp_path), "HOME": str(tmp_path)}, capture_output=True, text=True,
+        cwd=tmp_path, env={"PYTHONPATH": str(tmp_path), "HOME": str(tmp_path)},
+        capture_output=True, text=True,
     )  # fmt: skip
     assert result.returncode == 0, result.stderr
     assert result.stderr.count("Compiling") == 1

@@ -31,10 +31,10 @@ MAX_RESTARTS = 20  # within ten seconds
 
 
 class Child:
-    def __init__(self, name: str, role: Role, job: Job) -> None:
+    def __init__(self, name: str, role: Role, job: Job, core: int | None) -> None:
         self._results, theirs = _CONTEXT.Pipe(duplex=False)
         self.process = _CONTEXT.Process(
-            target=_run_child, args=(name, role, job, theirs, os.getpid())
+            target=_run_child, args=(name, role, job, core, theirs, os.getpid())
         )
         self.process.start()
         theirs.close()
@@ -60,8 +60,10 @@ def launch(
     assert job.folder is not None
     roles, children, restarts = {**ROLES, **extras}, {}, list[float]()
 
+    core = _shared_core(job)
+
     def start(name: str) -> None:
-        children[name] = Child(name, roles[name], job)
+        children[name] = Child(name, roles[name], job, core if name in ROLES else None)
         pids = {name: child.process.pid for name, child in children.items()}
         with contextlib.suppress(OSError):
             Path(job.folder or "", "processes.json").write_text(json.dumps(pids))
@@ -92,6 +94,16 @@ def launch(
         progress(len(Part(job.folder, "plant")))
 
 
+def _shared_core(job: Job) -> int | None:
+    """In lock-step only one process works at a time, and waking another core costs more than a tick.
+
+    So a simulation keeps to one core: the one that the system has chosen for the launcher.
+    """
+    if sys.platform != "linux" or job.scenario.plant.real_time or job.rig:
+        return None
+    return int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[36])
+
+
 def _conclude(children: dict[str, Child], first: str, ending: Ending) -> Ending:
     """One process has ended. The others get a moment to notice, and to say why."""
     deadline = time.monotonic() + PATIENCE_S
@@ -119,7 +131,11 @@ def _end_all(children: list[Child]) -> None:
         child.process.join()
 
 
-def _run_child(name: str, role: Role, job: Job, results: Connection, launcher: int) -> None:
+def _run_child(
+    name: str, role: Role, job: Job, core: int | None, results: Connection, launcher: int
+) -> None:
+    if sys.platform == "linux" and core is not None:
+        os.sched_setaffinity(0, {core})
     setproctitle(f"lossyloop {name}")
     os.dup2(2, 1)  # what a user's class prints must not spoil the launcher's --json
     threading.Thread(target=_follow_launcher, args=(launcher, job.address), daemon=True).start()
