@@ -3,6 +3,7 @@
 Commands import what they need inside their bodies, so that `--help` loads no numerical library.
 """
 
+import gc
 import importlib
 import os
 import pkgutil
@@ -31,6 +32,7 @@ def build_app() -> typer.Typer:
 def main() -> None:
     # The matrices are small, and BLAS threads would only fight the loop's processes for cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage: this starts sooner.
     try:
         build_app()(prog_name="lossyloop")
     except (InputError, OSError) as error:
@@ -39,3 +41,5 @@ def main() -> None:
     except RunCutShort as error:
         say(f"error: {error}")
         sys.exit(EXIT_STATUS[error.status])
+    finally:
+        gc.freeze()  # and this ends sooner

@@ -95,7 +95,7 @@ def launch(
 
 
 def _shared_core(job: Job) -> int | None:
-    """In lock-step only one process works at a time, and waking another core costs more than a tick.
+    """In lock-step one process works at a time, and waking another core costs more than a tick.
 
     So a simulation keeps to one core: the one that the system has chosen for the launcher.
     """
