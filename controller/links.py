@@ -97,7 +97,9 @@ class LinkChooser:
         tallies = saved.matrix("tallies", *self._tallies.view(np.float64).shape).view(
             tracking.TALLY
         )
-        status = saved.matrix("status", 1, len(tracking.STATUS))[0].view(tracking.STATUS)
+        status = saved.matrix("status", 1, self._status.view(np.float64).size)[0].view(
+            tracking.STATUS
+        )
         policy = saved.matrix("policy", 1, len(self._policy))[0]
         # The kernels index with these, unchecked.
         links = {*policy, *status["first"], *status["link"], *status["chosen"]}

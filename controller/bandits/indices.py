@@ -19,10 +19,11 @@ PRIOR_PULLS = 4.0
 def adaptive_alpha(N: float, prior: float, t: float, arms: int) -> float:
     """α for an arm with N of the t pulls: it grows while the arm falls short of an even share.
 
-    The constants were fitted to random Bernoulli problems of 2 to 20 arms.
+    The first factor keeps long runs from settling on a near miss. The constants were fitted to
+    random Bernoulli problems of 2 to 20 arms.
     """
     neglect = math.log(1 + 4 * t / (arms * N))
-    return 1.5 * (math.sqrt((N + prior) * neglect) + neglect)
+    return math.sqrt(math.log(t + 1000)) * (math.sqrt((N + prior) * neglect) + neglect) / 2
 
 
 @tick_kernel

@@ -61,7 +61,7 @@ class MdpLearner:
     def policy(self) -> Choices:
         """The action that `choose` would now take in each state."""
         self._plan_if_due()
-        return self._policy.copy()
+        return np.array(self._policy)
 
     def choose(self, state: int) -> int:
         state = checks.as_index(state, "state", len(self._policy))

@@ -16,7 +16,7 @@ from lossyloop.core.jit import fast_kernel
 # Policies are evaluated as if the chain restarted this rarely, so that periodic chains and those
 # with several recurrent classes need no special case. The error in J is of the same order.
 _RESTART = 1e-9
-_ALPHA_SCALE = 1.3  # fitted to random MDPs and chains; long chains suffer from more
+_ALPHA_SCALE = 1.5  # fitted to random MDPs and chains; long chains suffer from more
 _MAX_ROUNDS = 30
 _SETTLED = 1e-5  # in J, for rewards from 0 to 1
 _TIE = 1e-13  # an action is replaced only by one that is better by this share of the values

@@ -128,7 +128,7 @@ def _compare(
     if no_report:
         say(f"The results are in {folder}")
         return
-    from lossyloop.study.decisions_page import decisions_page
     from lossyloop.report.page import write_page
+    from lossyloop.study.decisions_page import decisions_page
 
     say(f"The report is {write_page(decisions_page(study, standings), folder, figures=True)}")

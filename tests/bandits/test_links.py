@@ -58,7 +58,7 @@ def test_steady_links_cost_few_drops_more_than_the_best(method, rates):
     for seed in range(4):
         deliveries, chooser = steady(seed, rates), LinkChooser(len(rates), method, seed)
         extra.append(drops(chooser, deliveries) - (~deliveries).sum(axis=0).min())
-    assert np.mean(extra) < 70
+    assert np.mean(extra) < (100 if method == "mdp" else 50)  # it has four times the unknowns
 
 
 def test_auto_turns_to_the_mdp_while_losses_cluster():

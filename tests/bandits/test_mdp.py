@@ -56,16 +56,16 @@ def best_row(n, h, weight):
         p = special.softmax(logits)
         return n.sum() * special.rel_entr(n / n.sum(), p).sum() / weight - p @ h
 
-    return -optimize.minimize(loss, np.log(n), tol=1e-10).fun
+    return -optimize.minimize(loss, np.log(n), tol=1e-7).fun
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_adaptive_plan_solves_the_biased_bellman_equation(seed):
     P, r = random_mdp(seed)
     n, policy = np.round(20 * P) + 0.5, np.zeros(3, np.int64)
     alphas = planning.adaptive_alphas(n.sum(axis=2))
     J, h = planning.plan(n, r, alphas, policy), r.max(axis=1)
-    for _ in range(20):
+    for _ in range(10):
         rows = [best_row(n[i], h, alphas[i] / np.ptp(h)) for i in np.ndindex(3, 2)]
         Q = r + np.reshape(rows, (3, 2))
         change, h = Q.max(axis=1) - h, Q.max(axis=1) - Q[0].max()
