@@ -10,22 +10,24 @@ import math
 import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import fast_kernel
-from lossyloop.core.linalg import multiply, multiply_nt, transpose
+from lossyloop.core.krylov import lost_share
+from lossyloop.core.linalg import add_multiple, copy, multiply, multiply_nt, transpose
+from lossyloop.core.linking import inner_kernel, separate_kernel
+from lossyloop.core.lyapunov import solve_lyapunov
+from lossyloop.core.policy import ROUGH, close, is_definite, open_loop
 from lossyloop.core.problem import Problem
-from lossyloop.core.riccati import dynamics, evaluate
 
-MAX_SHIFT = 3.0  # standard deviations: data can overrule a gain that does not stabilise after all
+MISTAKEN = 1e-4  # the odds that the gain does not stabilise after all, so that data can show it
 
 
-@fast_kernel
+@separate_kernel
 def assume_stabilised(
-    theta: Matrix, spread: Matrix, unit: Vector, problem: Problem, drop_rate: float, gain: Matrix
+    theta: Matrix, spread: Matrix, unit: Vector, problem: Problem, gain: Matrix
 ) -> None:
     """Move θ to its posterior mean, given that `gain` stabilises under independent drops."""
     n, d = theta.shape
     slope, step = np.zeros((n, d)), np.zeros((n, d))
-    radius, variance = _radius(theta, unit, problem, drop_rate, gain, slope), 0.0
+    radius, variance = _radius(theta, unit, problem, gain, slope), 0.0
     for i in range(n):
         for j in range(d):
             for k in range(d):
@@ -33,41 +35,35 @@ def assume_stabilised(
             variance += step[i, j] * slope[i, j]
     if not 0 < variance < math.inf:
         return
-    margin = max((1 - radius) / math.sqrt(variance), -MAX_SHIFT)
-    hazard = math.exp(-margin * margin / 2) / math.erfc(-margin / math.sqrt(2))
-    for i in range(n):
-        for j in range(d):
-            theta[i, j] -= step[i, j] * hazard * math.sqrt(2 / (math.pi * variance))
+    margin = (1 - radius) / math.sqrt(variance)
+    density = math.exp(-margin * margin / 2) / math.sqrt(2 * math.pi * variance)
+    add_multiple(-density / (math.erfc(-margin / math.sqrt(2)) / 2 + MISTAKEN), step, theta)
 
 
-@fast_kernel
-def _radius(
-    theta: Matrix, unit: Vector, problem: Problem, drop_rate: float, gain: Matrix, slope: Matrix
-) -> float:
+@separate_kernel
+def _radius(theta: Matrix, unit: Vector, problem: Problem, gain: Matrix, slope: Matrix) -> float:
     """Estimate ρ from its left and right eigenmatrices S and X, and add dρ/dθ to `slope`."""
-    (n, d), (m, N) = theta.shape, gain.shape
-    A, B = dynamics(theta, problem)
-    F, transposed = np.empty((2, N, N)), np.empty((2, N, N))
-    S, X = np.zeros((N, N)), np.zeros((N, N))
+    (n, d), (m, N), loop = theta.shape, gain.shape, open_loop(theta, problem)
+    close(loop, problem.Q, problem.R, gain, 0.0)
+    F, transposed, chain = loop.F, np.empty((2, N, N)), np.empty((1, 2))
+    chain[0, 1] = lost_share(loop.chain)
+    chain[0, 0] = 1 - chain[0, 1]
+    S, X, shift = np.zeros((N, N)), np.zeros((N, N)), 0.0
+    for a in range(N):
+        S[a, a], X[a, a] = 1 / (unit[a] * unit[a]), unit[a] * unit[a]
     for lost in range(2):
-        multiply(B, problem.hold if lost else gain, F[lost])
-        for a in range(N):
-            S[a, a], X[a, a] = 1 / (unit[a] * unit[a]), unit[a] * unit[a]
-            for b in range(N):
-                F[lost, a, b] += A[a, b]
         transpose(F[lost], transposed[lost])
-    shift = 0.0
-    while not _iterate(F, drop_rate, shift, S):
+    while not _iterate(F, chain, shift, S):
         shift = max(2 * shift, 0.01)
         if shift > 1e6:
             return 0.0
-    if not _iterate(transposed, drop_rate, shift, X):
+    if not _iterate(transposed, chain, shift, X):
         return 0.0
 
     SF, by_A, by_B = np.empty((N, N)), np.empty((N, N)), np.empty((N, m))
     radius, norm = 0.0, inner(S, X)
     for lost in range(2):
-        share = (drop_rate if lost else 1 - drop_rate) / norm
+        share = chain[0, lost] / norm
         multiply(S, F[lost], SF)
         multiply(SF, X, by_A)
         multiply_nt(by_A, problem.hold if lost else gain, by_B)
@@ -78,24 +74,23 @@ def _radius(
     return radius
 
 
-@fast_kernel
-def _iterate(F: Matrix, drop_rate: float, shift: float, S: Matrix) -> bool:
-    """Two rounds of inverse iteration on S. False, with S as it was, unless ρ < 1 + `shift`.
+@separate_kernel
+def _iterate(F: Matrix, chain: Matrix, shift: float, S: Matrix) -> bool:
+    """Two rounds of inverse iteration on S. False, with S as it was, unless ρ < 1 + `shift`."""
+    N = len(S)
+    C, X, scale = np.empty((1, N, N)), np.zeros((1, N, N)), np.empty(N)
+    copy(S, C[0])
+    for _ in range(2):
+        for a in range(N):
+            scale[a] = C[0, a, a]
+        if not (solve_lyapunov(F, chain, shift, C, scale, ROUGH, X) and is_definite(X, C[0])):
+            return False
+        copy(X[0], C[0])
+    copy(X[0], S)
+    return True
 
-    A round is the value of the cost S in a plant that runs as F[1], and as F[0] under its gain.
-    """
-    N, scale = len(S), 1 / math.sqrt(1 + shift)
-    plant, gain = np.zeros((N, 2 * N)), np.empty((N, N))
-    for a in range(N):
-        plant[a, N + a] = scale
-        for b in range(N):
-            plant[a, b], gain[a, b] = scale * F[1, a, b], F[0, a, b] - F[1, a, b]
-    zero = np.zeros((N, N))
-    loop = Problem(S, zero, np.zeros((0, 2 * N)), zero, drop_rate, drop_rate)
-    return evaluate(plant, loop, gain, S) and evaluate(plant, loop, gain, S)
 
-
-@fast_kernel
+@inner_kernel
 def inner(a: Matrix, b: Matrix) -> float:
     """tr a'b."""
     total = 0.0

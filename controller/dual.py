@@ -11,23 +11,25 @@ import numpy as np
 
 from lossyloop.controller.conditioning import inner
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import fast_kernel
 from lossyloop.core.linalg import (
+    add_multiple,
     cholesky,
     copy,
     multiply,
     multiply_nt,
-    multiply_tn,
     solve_lower,
     solve_lower_transposed,
+    transpose,
 )
+from lossyloop.core.linking import inner_kernel, separate_kernel
 from lossyloop.core.problem import Problem
 from lossyloop.core.riccati import covariance, curvature, dynamics, solve
 
-TRUST = 15.0  # how hard an unproven model is held back from a large step off the initial gain
-SHRINKAGE = 0.13  # the same, for a step that is small beside its own error
-PAYBACK = 200.0  # what is learned is expected to serve for this many ticks, plus those so far
-DROP_CREDIT = 6.0  # a changing gain teaches too, so drops are credited with more than their own
+TRUST = 10.0  # how hard an unproven model is held back from a large step off the initial gain
+SHRINKAGE = 0.12  # the same, for a step that is small beside its own error
+PAYBACK = 600.0, 2.3  # what is learned will serve for so many ticks, and so many more a sample
+INSTALMENTS = 3.0, 0.9  # likewise, the ticks to spread dither over, since κ is itself a guess
+DROP_CREDIT = 1.6  # a changing gain teaches too, so drops are credited with more than their own
 
 
 class Outlook(NamedTuple):
@@ -43,7 +45,7 @@ class Outlook(NamedTuple):
     leverage: float  # the variance of the model's prediction, over that of the noise
 
 
-@fast_kernel
+@separate_kernel
 def look_ahead(
     theta: Matrix, spread: Matrix, unit: Vector, problem: Problem, horizon: float, start: Matrix
 ) -> Outlook:
@@ -67,17 +69,17 @@ def look_ahead(
     A, B = dynamics(model, near)
     F, SF, SFX = np.empty((N, N)), np.empty((N, N)), np.empty((N, N))
     multiply(B, gain, F)
-    _add(1.0, A, F)
+    add_multiple(1.0, A, F)
     multiply(S, F, SF)
     multiply(SF, X, SFX)
     error, risk, doubt = np.zeros((m, m)), np.zeros((d, d)), np.zeros((d, d))
     cost, kappa = 0.0, 0.0
     for i in range(n):
-        weight = max(inner(SFX[i : i + 1], SF[i : i + 1]), 1e-9 * S[i, i])
+        weight = max(inner(SFX[i : i + 1], SF[i : i + 1]), 1e-9 * noise[i] * S[i, i] ** 2)
         cost += noise[i] * S[i, i]
         kappa += noise[i] * weight
-        _add(S[i, i], spread[i], risk)
-        _add(1 / (n * noise[i]), spread[i], doubt)
+        add_multiple(S[i, i], spread[i], risk)
+        add_multiple(1 / (n * noise[i]), spread[i], doubt)
         for a in range(m):
             for b in range(m):
                 error[a, b] += weight * spread[i, N + a, N + b]
@@ -89,7 +91,7 @@ def look_ahead(
     return Outlook(gain, H, X, cost, kappa, error, risk, inner(doubt, _sandwich(lift, X)))
 
 
-@fast_kernel
+@separate_kernel
 def hedge(outlook: Outlook, caution: float, initial: Matrix) -> Matrix:
     """The gain to play: the model's, made cautious, and drawn towards any `initial` gain."""
     (m, N), risk = outlook.gain.shape, outlook.risk
@@ -102,7 +104,7 @@ def hedge(outlook: Outlook, caution: float, initial: Matrix) -> Matrix:
     if not len(initial):
         return gain
 
-    _add(-1.0, initial, gain)
+    add_multiple(-1.0, initial, gain)
     promise = inner(outlook.H, _sandwich(gain, outlook.X))
     error, noise = _scaled(outlook.error, 1.0), 0.0
     _divide(L, error)
@@ -110,40 +112,40 @@ def hedge(outlook: Outlook, caution: float, initial: Matrix) -> Matrix:
         noise += error[a, a]
     doubt = TRUST * outlook.leverage**2.5 * (promise / outlook.cost) ** 2
     gain = _scaled(gain, 1 / (1 + doubt + SHRINKAGE * noise / promise) if promise > 0 else 0.0)
-    _add(1.0, initial, gain)
+    add_multiple(1.0, initial, gain)
     return gain
 
 
-@fast_kernel
+@separate_kernel
 def dither_shape(
     outlook: Outlook, caution: float, hold: Matrix, drop_rate: float, samples: int, budget: float
 ) -> Matrix:
-    """D, such that a row of random signs times D is a tick's dither. It costs at most `budget`.
+    """D, such that D times random signs is a tick's dither. It costs at most `budget`.
 
     In inputs scaled so that H = I, a unit of information Z costs 1. With drops adding I a tick
     for free, over τ ticks it saves qκτ / Z(Z + τI). Dither makes up what Z lacks of break-even.
     """
-    m, q, ticks = len(hold), 1 - drop_rate, PAYBACK + samples
-    L = _wary_root(outlook, caution)
-    now, rate, contrast = np.empty((m, m)), np.empty((m, m)), _scaled(outlook.gain, 1.0)
-    _add(-1.0, hold, contrast)
-    _whiten(L, _scaled(outlook.error, 1 / outlook.kappa), now)
-    _whiten(L, _sandwich(contrast, outlook.X), rate)
-    later = _inverse(now)
-    _add(DROP_CREDIT * drop_rate * q * ticks, rate, later)
-    later = _inverse(later)
+    m, q, ticks = len(hold), 1 - drop_rate, PAYBACK[0] + PAYBACK[1] * samples
+    L, whiten, contrast = _wary_root(outlook, caution), np.empty((m, m)), _scaled(hold, -1.0)
+    transpose(L, whiten)
+    add_multiple(1.0, outlook.gain, contrast)
+    Z = _sandwich(whiten, _inverse(_scaled(outlook.error, 1 / outlook.kappa)))
+    now, rate = _inverse(Z), _sandwich(whiten, _sandwich(contrast, outlook.X))
+    add_multiple(DROP_CREDIT * drop_rate * q * ticks, rate, Z)
+    later = _inverse(Z)
 
     shape, worth = np.zeros((m, m)), q * outlook.kappa * ticks
     for a in range(m):
         free = max(1 / later[a, a] - 1 / now[a, a], 0.0)
         lack = 2 * worth / (free + math.sqrt(free * free + 4 * worth)) - 1 / now[a, a]
-        if lack > 0:  # It is bought slowly, because κ is itself a guess.
-            shape[a, a] = math.sqrt(min(lack / (q * (3 + 2.5 * samples)), budget / m))
+        if lack > 0:
+            due = lack / (q * (INSTALMENTS[0] + INSTALMENTS[1] * samples))
+            shape[a, a] = math.sqrt(min(due, budget / m))
     solve_lower_transposed(L, shape)
     return shape
 
 
-@fast_kernel
+@separate_kernel
 def _wary_root(outlook: Outlook, caution: float) -> Matrix:
     """The Cholesky factor of H, with `caution` times what the doubt in B adds to it."""
     (m, N), L = outlook.gain.shape, _scaled(outlook.H, 1.0)
@@ -154,27 +156,20 @@ def _wary_root(outlook: Outlook, caution: float) -> Matrix:
     return L
 
 
-@fast_kernel
+@separate_kernel
 def _discounted(problem: Problem, factor: float) -> Problem:
     Q, R, known, hold, after_delivery, after_drop = problem
     return Problem(Q, R, _scaled(known, factor), hold, after_delivery, after_drop)
 
 
-@fast_kernel
+@separate_kernel
 def _scaled(a: Matrix, factor: float) -> Matrix:
     out = np.zeros(a.shape)
-    _add(factor, a, out)
+    add_multiple(factor, a, out)
     return out
 
 
-@fast_kernel
-def _add(factor: float, a: Matrix, out: Matrix) -> None:
-    for i in range(a.shape[0]):
-        for j in range(a.shape[1]):
-            out[i, j] += factor * a[i, j]
-
-
-@fast_kernel
+@separate_kernel
 def _sandwich(K: Matrix, X: Matrix) -> Matrix:
     """K X K'."""
     KX, out = np.empty(K.shape), np.empty((len(K), len(K)))
@@ -183,22 +178,14 @@ def _sandwich(K: Matrix, X: Matrix) -> Matrix:
     return out
 
 
-@fast_kernel
-def _whiten(L: Matrix, a: Matrix, out: Matrix) -> None:
-    """out = L' a L."""
-    aL = np.empty(a.shape)
-    multiply(a, L, aL)
-    multiply_tn(L, aL, out)
-
-
-@fast_kernel
+@inner_kernel
 def _divide(L: Matrix, b: Matrix) -> None:
     """b = (LL')⁻¹ b."""
     solve_lower(L, b)
     solve_lower_transposed(L, b)
 
 
-@fast_kernel
+@separate_kernel
 def _inverse(a: Matrix) -> Matrix:
     L, out = np.empty(a.shape), np.zeros(a.shape)
     for i in range(len(a)):

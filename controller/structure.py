@@ -8,66 +8,69 @@ Entries are measured in natural units: entry (i, j) is θᵢⱼ · unit[j] / uni
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import fast_kernel
 from lossyloop.core.linalg import cholesky, multiply_tn, solve_lower
+from lossyloop.core.linking import inner_kernel, separate_kernel
 
 OWN, COUPLING, INPUT = 0, 1, 2
 """What an entry is: an output's effect on itself, that of another or an earlier one, an input's."""
 
 # A row for each of those, and a column for each part of its mixture, narrowest first.
 _CENTRE = np.array([[1.0, 0.95, 0.2, 0.0], [0.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0]])
-_WIDTH = np.array([[0.01, 0.1, 0.6, 3.0], [0.015, 0.08, 0.55, 4.0], [0.01, 0.3, 1.1, 5.0]])
-_DENSE = np.array(
-    [[0.003, 0.03, 0.947, 0.02], [0.003, 0.05, 0.942, 0.005], [0.003, 0.137, 0.82, 0.04]]
-)
-_SAMPLED = np.array([[0.6, 0.3, 0.09, 0.01], [0.42, 0.31, 0.25, 0.02], [0.4, 0.17, 0.41, 0.02]])
+_WIDTH = np.array([[0.005, 0.1, 0.6, 3], [0.012, 0.08, 0.55, 4], [0.006, 0.38, 1.1, 5]])
+_DENSE = np.array([[3, 30, 947, 20], [3, 50, 942, 5], [3, 137, 820, 40]]) / 1000
+_SAMPLED = np.array([[60, 30, 9, 1], [42, 31, 25, 2], [56, 13, 30, 1]]) / 100
 _ODDS = 3.0  # that a plant is of the sampled kind, before any data
 
-# The Gaussian that stands in for the other entries' mixtures while one entry is judged.
-_ROUGH_OWN, _ROUGH_STATE_PRECISION, _ROUGH_INPUT_PRECISION = 0.7, 2.0, 0.3
+# A first, Gaussian, prior stands in for the other entries' mixtures while one entry is judged.
+_ROUGH_OWN, _ROUGH_STATE_PRECISION, _ROUGH_INPUT_PRECISION = 0.7, 2.0, 0.2
 _LEAST_PRECISION = 0.02  # a mixture can widen the posterior, but a Gaussian factor must not
 
 
-@fast_kernel
+class Columns(NamedTuple):
+    """What is known of θ's columns before any data."""
+
+    free: Vector  # 1 where the user gave no prior; the other columns are left to that prior
+    first_input: int  # the columns from here on are the inputs, at one delay after another
+    inputs: int
+
+
+@separate_kernel
 def refine(
-    mean: Matrix, root: Matrix, unit: Vector, free: Vector, first_input: int, inputs: int
+    mean: Matrix, root: Matrix, unit: Vector, modest: Vector, columns: Columns
 ) -> tuple[Matrix, Matrix]:
     """θ and a covariance for each of its rows, from a `Belief`'s mean and root.
 
-    `unit` is the size of each column, starting with the outputs' noise levels. `free` is 1 for a
-    column that the user gave no prior for; the others are left to that prior.
+    `unit` is the size of each column, starting with the outputs' noise levels. `modest` is a size
+    of each input that is taken to be harmless: anything larger may have a great effect.
     """
     n, d = mean.shape
     Z, theta, spread = np.empty((d, d)), np.empty((n, d)), np.empty((n, d, d))
     precision, pull = np.empty((n, d)), np.zeros((n, d))
-    multiply_tn(root, root, Z)
+    _to_natural_units(mean, root, unit, columns.free, theta, Z)
     for j in range(d):
-        rough = _ROUGH_STATE_PRECISION if j < first_input else _ROUGH_INPUT_PRECISION
-        for k in range(d):
-            Z[j, k] /= unit[j] * unit[k]
+        rough = _ROUGH_STATE_PRECISION
+        if j >= columns.first_input:
+            share = modest[(j - columns.first_input) % columns.inputs] / unit[j]
+            rough = min(share * share, _ROUGH_INPUT_PRECISION)
         for i in range(n):
-            theta[i, j] = mean[i, j] * unit[j] / unit[i]
-            precision[i, j] = free[j] * rough
+            precision[i, j] = columns.free[j] * rough
             pull[i, j] = precision[i, j] * _ROUGH_OWN if i == j else 0.0
 
-    _invert(Z, precision[0], spread[0])
-    seen, sureness = np.empty((n, d)), np.empty(d)
-    for j in range(d):
-        sureness[j] = max(1 / spread[0, j, j] - precision[0, j], 1e-9)
+    seen, sureness, size = _judge_apart(theta, Z, precision, pull, columns.first_input)
+    chance = _memberships(seen, sureness, columns)
+    _match(chance, seen, sureness, columns, precision, pull)
+    row = np.empty(d)
     for i in range(n):
-        row = _update(theta[i], spread[0], precision[i], pull[i])
-        for j in range(d):  # What the data and the other entries' priors say of this entry.
-            seen[i, j] = row[j] + (precision[i, j] * row[j] - pull[i, j]) / sureness[j]
-    _match(_memberships(seen, sureness, free, first_input, inputs), seen, sureness, free,
-           first_input, precision, pull)  # fmt: skip
-
-    for i in range(n):
+        for j in range(d):
+            precision[i, j] /= size[j] * size[j]
+            pull[i, j] /= size[j]
         _invert(Z, precision[i], spread[i])
-        row = _update(theta[i], spread[i], precision[i], pull[i])
+        _update(theta[i], spread[i], precision[i], pull[i], row)
         for j in range(d):
             theta[i, j] = row[j] * unit[i] / unit[j]
             for k in range(d):
@@ -75,7 +78,50 @@ def refine(
     return theta, spread
 
 
-@fast_kernel
+@inner_kernel
+def _to_natural_units(
+    mean: Matrix, root: Matrix, unit: Vector, free: Vector, theta: Matrix, Z: Matrix
+) -> None:
+    """In these units, Z is the precision of every row."""
+    multiply_tn(root, root, Z)
+    for j in range(len(Z)):
+        untried = free[j] > 0
+        for k in range(len(Z)):
+            Z[j, k] /= unit[j] * unit[k]
+        for i in range(len(mean)):
+            theta[i, j] = mean[i, j] * unit[j] / unit[i]
+            untried &= mean[i, j] == 0
+        if untried:  # All that is known is the belief's vague prior, which a cheap input defies.
+            Z[j, j] = 0.0
+
+
+@separate_kernel
+def _judge_apart(
+    theta: Matrix, Z: Matrix, precision: Matrix, pull: Matrix, first_input: int
+) -> tuple[Matrix, Vector, Vector]:
+    """What the data and the other entries' priors say of each entry: a value, and its precision.
+
+    Both are relative to the column's size, which is 1 but for an input that may be stronger.
+    """
+    n, d = theta.shape
+    seen, sureness, size, rough = np.empty((n, d)), np.empty(d), np.empty(d), np.empty((d, d))
+    _invert(Z, precision[0], rough)
+    for i in range(n):
+        _update(theta[i], rough, precision[i], pull[i], seen[i])
+    for j in range(d):
+        square = 0.08 * rough[j, j]
+        for i in range(n):
+            square += 0.5 * seen[i, j] * seen[i, j] / n
+        size[j] = math.sqrt(square) if j >= first_input and square > 1 else 1.0
+        sureness[j] = max(1 / rough[j, j] - precision[0, j], 1e-9 * precision[0, j])
+        for i in range(n):
+            seen[i, j] += (precision[i, j] * seen[i, j] - pull[i, j]) / sureness[j]
+            seen[i, j] /= size[j]
+        sureness[j] *= size[j] * size[j]
+    return seen, sureness, size
+
+
+@separate_kernel
 def _invert(Z: Matrix, precision: Vector, out: Matrix) -> None:
     """out = (Z + diag(precision))⁻¹, with a diagonal raised by more than rounding can lower it."""
     d = len(Z)
@@ -90,36 +136,32 @@ def _invert(Z: Matrix, precision: Vector, out: Matrix) -> None:
     multiply_tn(inverse, inverse, out)
 
 
-@fast_kernel
-def _update(row: Vector, covariance: Matrix, precision: Vector, pull: Vector) -> Vector:
-    """The posterior mean, once `row` meets a prior whose mean is `pull` / `precision`."""
-    updated = np.empty(len(row))
+@inner_kernel
+def _update(row: Vector, covariance: Matrix, precision: Vector, pull: Vector, out: Vector) -> None:
+    """Write the posterior mean, once `row` meets a prior whose mean is `pull` / `precision`."""
     for j in range(len(row)):
         total = row[j]
         for k in range(len(row)):
             total += covariance[j, k] * (pull[k] - precision[k] * row[k])
-        updated[j] = total
-    return updated
+        out[j] = total
 
 
-@fast_kernel
+@inner_kernel
 def _role(i: int, j: int, first_input: int) -> int:
     return OWN if i == j else COUPLING if j < first_input else INPUT
 
 
-@fast_kernel
+@inner_kernel
 def _variance(role: int, part: int, seen: float, sureness: float) -> float:
     """The widest part stretches to any entry that is plainly there, so the tails are heavy."""
     stretch = max(seen * seen - 4 / sureness, 0.0) if part == _WIDTH.shape[1] - 1 else 0.0
     return float(_WIDTH[role, part] ** 2 + stretch)
 
 
-@fast_kernel
-def _memberships(
-    seen: Matrix, sureness: Vector, free: Vector, first_input: int, inputs: int
-) -> Matrix:
+@separate_kernel
+def _memberships(seen: Matrix, sureness: Vector, columns: Columns) -> Matrix:
     """For each entry, the chance that it comes from each part of its mixture."""
-    (n, d), parts = seen.shape, _WIDTH.shape[1]
+    (n, d), parts, (free, first_input, inputs) = seen.shape, _WIDTH.shape[1], columns
     chance, evidence = np.empty((n, d, parts)), math.log(_ODDS)
     for i in range(n):
         for j in range(d):
@@ -144,9 +186,9 @@ def _memberships(
     return chance
 
 
-@fast_kernel
+@inner_kernel
 def _insist_on_effect(chance: Matrix, free: Vector, first: int, step: int) -> None:
-    """An input moves something, at some delay: its entries are not all in the narrowest part.
+    """An input's entry is taken for zero only when another of its entries is plainly not.
 
     Without this, a faint B is shrunk to nothing, the gain follows, and learning stops.
     """
@@ -157,11 +199,12 @@ def _insist_on_effect(chance: Matrix, free: Vector, first: int, step: int) -> No
             none += math.log(chance[i, j, 0]) if free[j] else 0.0
     for j in range(first, d, step):
         for i in range(n):
-            chance[i, j, 0] = max(chance[i, j, 0] - math.exp(none), 0.0)
+            others = min(math.exp(none) / chance[i, j, 0], 1.0)
+            chance[i, j, 0] *= (1 - others) ** 3
             _normalise(chance[i, j])
 
 
-@fast_kernel
+@inner_kernel
 def _normalise(weights: Vector) -> None:
     total = 0.0
     for k in range(len(weights)):
@@ -170,23 +213,29 @@ def _normalise(weights: Vector) -> None:
         weights[k] /= total
 
 
-@fast_kernel
+@inner_kernel
 def _match(
-    chance: Matrix, seen: Matrix, sureness: Vector, free: Vector, first_input: int,
+    chance: Matrix, seen: Matrix, sureness: Vector, columns: Columns,
     precision: Matrix, pull: Matrix,
 ) -> None:  # fmt: skip
     """Write the Gaussian priors that give each entry the mean and variance of its mixture."""
-    n, d, parts = chance.shape
+    (n, d, parts), (free, first_input, _) = chance.shape, columns
     for i in range(n):
         for j in range(d):
-            role, shift, square = _role(i, j, first_input), 0.0, 0.0
+            role, shift, variance = _role(i, j, first_input), 0.0, 0.0
             for k in range(parts):
-                variance = _variance(role, k, seen[i, j], sureness[j])
-                shrink = 1 / (1 + variance * sureness[j])
-                step = shrink * (_CENTRE[role, k] - seen[i, j])
-                shift += chance[i, j, k] * step
-                square += chance[i, j, k] * (shrink * variance + step * step)
-            entry = seen[i, j] + shift
-            matched = 1 / (square - shift * shift) - sureness[j]
+                shift += chance[i, j, k] * _part(role, k, seen[i, j], sureness[j])[0]
+            for k in range(parts):
+                step, own = _part(role, k, seen[i, j], sureness[j])
+                variance += chance[i, j, k] * (own + (step - shift) ** 2)
+            entry, matched = seen[i, j] + shift, 1 / variance - sureness[j]
             precision[i, j] = free[j] * max(matched, _LEAST_PRECISION / (1 + entry * entry))
             pull[i, j] = free[j] * (precision[i, j] * entry + sureness[j] * shift)
+
+
+@inner_kernel
+def _part(role: int, part: int, seen: float, sureness: float) -> tuple[float, float]:
+    """How far one part of the mixture moves an entry, and the variance that it leaves."""
+    variance = _variance(role, part, seen, sureness)
+    shrink = 1 / (1 + variance * sureness)
+    return shrink * (_CENTRE[role, part] - seen), shrink * variance

@@ -9,9 +9,9 @@ from lossyloop.controller.conditioning import assume_stabilised
 from lossyloop.controller.dual import Outlook, dither_shape, hedge, look_ahead
 from lossyloop.controller.learner import Learner, Plan, Setup, Situation
 from lossyloop.controller.sampling import confine
-from lossyloop.controller.structure import refine
+from lossyloop.controller.structure import Columns, refine
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import fast_kernel
+from lossyloop.core.jit import kernel
 
 
 class Manner(NamedTuple):
@@ -20,11 +20,10 @@ class Manner(NamedTuple):
     foresight: float  # the planning horizon, in ticks for each sample
 
 
-WITH_GAIN = Manner(caution=0.13, budget=0.36, foresight=6.0)
+WITH_GAIN = Manner(caution=0.17, budget=0.42, foresight=8.0)
 WITHOUT_GAIN = Manner(caution=0.5, budget=2.0, foresight=1.0)  # the plant may be running away
 
 EPISODE = 0.15  # an episode adds at most this share to the samples
-RAMP = 3  # dither starts small, and doubles on each of this many ticks
 MAX_REACH = 0.25  # the share of an input's reach that dither may take
 DITHER_ROWS = 32, 512  # enough to stay random while a late plan is awaited; few enough to be quick
 
@@ -35,7 +34,7 @@ class Auto(Learner):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         layout, prior, initial = setup.layout, setup.prior, setup.initial_gain
-        self._free = np.isinf(prior.std).astype(float)
+        self._columns = Columns(np.isinf(prior.std) * 1.0, layout.first_input, layout.inputs)
         self._boxed = bool(np.isfinite([prior.low, prior.high]).any())
         self._manner = WITHOUT_GAIN if initial is None else WITH_GAIN
         self._initial = np.zeros((0, layout.states)) if initial is None else initial
@@ -53,14 +52,11 @@ class Auto(Learner):
 
     def _look_ahead(self, now: Situation) -> Outlook:
         mean, root, noise_variance, samples, freedom = now.belief
-        problem, layout, prior = now.problem, self.setup.layout, self.setup.prior
-        unit = _units(
-            root, noise_variance, samples, float(freedom), self._free,
-            problem.Q, problem.R, layout.first_input,
-        )  # fmt: skip
-        theta, spread = refine(mean, root, unit, self._free, layout.first_input, layout.inputs)
+        problem, prior, columns = now.problem, self.setup.prior, self._columns
+        unit = _units(root, noise_variance, samples, float(freedom), columns, problem.Q, problem.R)
+        theta, spread = refine(mean, root, unit, _modest(unit, self._initial, columns), columns)
         if len(self._initial):
-            assume_stabilised(theta, spread, unit, problem, problem.drop_rate, self._initial)
+            assume_stabilised(theta, spread, unit, problem, self._initial)
         if self._boxed:
             confine(theta, root, prior.low, prior.high)
         horizon = self._manner.foresight * (samples + 3)
@@ -68,7 +64,7 @@ class Auto(Learner):
 
     def _dither(self, now: Situation, outlook: Outlook, ticks: int) -> Matrix | None:
         samples, problem, manner = now.belief.samples, now.problem, self._manner
-        budget = manner.budget * outlook.cost * 4.0 ** min(samples - RAMP, 0)
+        budget = manner.budget * outlook.cost
         shape = dither_shape(
             outlook, manner.caution, problem.hold, problem.drop_rate, samples, budget
         )
@@ -79,12 +75,13 @@ class Auto(Learner):
         return np.sign(self.setup.random.random((rows, len(shape))) - 0.5) @ shape.T
 
 
-@fast_kernel
+@kernel
 def _units(
-    root: Matrix, noise_variance: Vector, samples: int, freedom: float, free: Vector,
-    Q: Matrix, R: Matrix, first_input: int,
+    root: Matrix, noise_variance: Vector, samples: int, freedom: float, columns: Columns,
+    Q: Matrix, R: Matrix,
 ) -> Vector:  # fmt: skip
     """Each column's natural size: an output's noise level, or the input that costs as much."""
+    free, first_input, inputs = columns
     n, unit, level = len(noise_variance), np.empty(len(root)), 0.0
     for i in range(n):
         variance, energy = noise_variance[i], 0.0
@@ -95,12 +92,27 @@ def _units(
         unit[i] = math.sqrt(max(variance, 1e-12 * energy))  # Less would be lost in rounding.
         level += Q[i, i] * unit[i] ** 2 / n
     for j in range(n, len(root)):
-        a = (j - first_input) % len(R)
+        a = (j - first_input) % inputs
         unit[j] = unit[j % n] if j < first_input else math.sqrt((level or 1.0) / R[a, a])
     return unit
 
 
-@fast_kernel
+@kernel
+def _modest(unit: Vector, initial: Matrix, columns: Columns) -> Vector:
+    """A size to start each input at: about the initial gain's answer to the noise, if it has one.
+
+    Where inputs are cheap, their cost says little about how large a safe one is.
+    """
+    modest = np.empty(columns.inputs)
+    for a in range(len(modest)):
+        answer = 0.0
+        for j in range(initial.shape[1] if len(initial) else 0):
+            answer += (initial[a, j] * unit[j]) ** 2
+        modest[a] = math.sqrt(3 * answer) if answer > 0 else unit[a - len(modest)] / 8
+    return modest
+
+
+@kernel
 def _confine_dither(shape: Matrix, largest: Vector) -> bool:
     """Scale each input's dither down to its `largest`. False if there is none to add."""
     total = 0.0
