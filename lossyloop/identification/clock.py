@@ -79,10 +79,8 @@ def _choose_columns(
 
 def _counts(table: Table, name: str) -> bool:
     """A column named step may instead hold a step signal, or the stage of an experiment."""
-    return (
-        table.is_numeric(name)
-        and 2 * np.count_nonzero(np.diff(table.numbers(name))) >= len(table) - 1
-    )
+    changes = int(np.count_nonzero(np.diff(table.numbers(name)))) if table.is_numeric(name) else 0
+    return 2 * changes >= len(table) - 1
 
 
 def _doubt(name: str) -> tuple[int, bool]:
@@ -148,7 +146,7 @@ def _read_dates(text: NDArray[Any]) -> pd.DatetimeIndex:
             pd.to_datetime(text, dayfirst=day_first, utc=True, errors="coerce")
             for day_first in (False, True)
         ]
-    return min(readings, key=lambda stamps: int(stamps.isna().sum()))
+    return max(readings, key=lambda stamps: len(stamps.dropna()))
 
 
 def _usual_step(steps: Vector) -> float:
