@@ -21,9 +21,10 @@ class Manner(NamedTuple):
 
 
 WITH_GAIN = Manner(caution=0.17, budget=0.42, foresight=8.0)
-WITHOUT_GAIN = Manner(caution=0.5, budget=2.0, foresight=1.0)  # the plant may be running away
+WITHOUT_GAIN = Manner(caution=0.4, budget=4.0, foresight=0.5)  # the plant may be running away
 
 EPISODE = 0.15  # an episode adds at most this share to the samples
+UNTOLD = 8.0  # dither's budget is divided by about this while the noise level is a guess
 MAX_REACH = 0.25  # the share of an input's reach that dither may take
 DITHER_ROWS = 32, 512  # enough to stay random while a late plan is awaited; few enough to be quick
 
@@ -64,7 +65,8 @@ class Auto(Learner):
 
     def _dither(self, now: Situation, outlook: Outlook, ticks: int) -> Matrix | None:
         samples, problem, manner = now.belief.samples, now.problem, self._manner
-        budget = manner.budget * outlook.cost
+        # Until there are residuals, all motion counts as noise: dither sized by that feeds itself.
+        budget = manner.budget * outlook.cost / (1 + UNTOLD / (1 + now.belief.freedom**2))
         shape = dither_shape(
             outlook, manner.caution, problem.hold, problem.drop_rate, samples, budget
         )
