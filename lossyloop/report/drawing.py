@@ -159,7 +159,7 @@ def _draw_panel(
 
 def _draw_series(axes: Axes, series: Series, colour: str, y_log: bool) -> None:
     x, y = _drawable(series.x), _drawable(series.y)
-    look = {"color": colour, **_LOOKS[series.style]}
+    look: dict[str, Any] = {"color": colour, **_LOOKS[series.style]}
     if series.style == "rug":
         _draw_rug(axes, x, y, look)
         return
@@ -176,14 +176,15 @@ def _draw_series(axes: Axes, series: Series, colour: str, y_log: bool) -> None:
         axes.vlines(x, low, high, color=colour, linewidth=1.0, alpha=0.55)
     elif series.band:
         axes.fill_between(x, low, high, color=colour, alpha=0.15, linewidth=0)
-    lone = {"marker": "o"} if np.isfinite(y).sum() == 1 else {}
-    axes.plot(x, y, **look | lone)
+    if np.isfinite(y).sum() == 1:
+        look["marker"] = "o"
+    axes.plot(x, y, **look)
 
 
 def _drawable(values: Any) -> Vector:
-    """Numbers so large that an axis would overflow become gaps."""
+    """Numbers that would overflow an axis become gaps, and those that would underflow it zero."""
     array = np.asarray(values, float)
-    return np.where(np.abs(array) < 1e100, array, np.nan)
+    return np.select([np.abs(array) < 1e-100, np.abs(array) < 1e100], [0.0, array], np.nan)
 
 
 def _draw_rug(axes: Axes, x: Any, strength: Any, look: dict[str, Any]) -> None:

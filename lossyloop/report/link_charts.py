@@ -27,7 +27,8 @@ def packet_chart(history: PacketHistory, beside: Sequence[Series], marks: Sequen
                 Panel(series, "tick", title=title, marks=marks, y_limits=(0, None), percent=True)
             )
     panels += _delay_panels(history, marks)
-    caption = f"The share of the packets that met each fate, in windows of {history.windows.width:,} ticks."
+    width = history.windows.width
+    caption = f"The share of the packets that met each fate, in windows of {width:,} ticks."
     return Chart(
         "packets", "The link over time", caption, panels, 3 if len(panels) == 3 else 2, height=1.7
     )

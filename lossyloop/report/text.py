@@ -16,7 +16,7 @@ def number(value: float | None, digits: int = 4) -> str:
 
 def tick_label(value: float) -> str:
     """Short enough for a figure's margin."""
-    if abs(value) >= 1e6 or 0 < abs(value) < 1e-3:
+    if abs(value) >= 1e5 or 0 < abs(value) < 1e-3:
         mantissa, exponent = f"{value:.3e}".split("e")
         return f"{float(mantissa):g}e{int(exponent)}".replace("-", "−")
     return f"{value + 0.0:,.6g}".replace("-", "−")

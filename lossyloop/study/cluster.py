@@ -47,7 +47,7 @@ def run_on_cluster(
         except (
             distributed.KilledWorker,
             distributed.CancelledError,
-            distributed.comm.CommClosedError,
+            distributed.comm.core.CommClosedError,
         ) as error:
             raise RunCutShort(f"the cluster failed: {error}; finished runs are kept") from None
 

@@ -87,7 +87,7 @@ class Charts:
     def _against(self, key: str) -> Chart:
         panels = []
         for where, groups in self._layout(key, MOST_ROWS):
-            marks = []
+            marks: list[Mark] = []
             if key == "drop_rate":  # Learners share their limits; other settings may not.
                 for cells in list(groups.values())[: 1 if "learner" in self._varied else None]:
                     marks += _limits(cells[-1].score.cell.scenario, self._from_prior)

@@ -225,7 +225,8 @@ def test_the_command_prints_cells_and_writes_runs(tmp_path):
         "import lossyloop\nprint('loaded')\nclass Mine(lossyloop.EpisodicLearner): pass\n"
     )
     result = command(
-        "sweep", "demo", "--learners", f"ip@dither=0.50, {mine}:Mine", "--drop-rates", "0.1,1", "--seeds", 2,
+        "sweep", "demo", "--learners", f"ip@dither=0.50, {mine}:Mine", "--seeds", 2,
+        "--drop-rates", "0.1,1",
         "--steps", 400, "--vary", "plant.on_drop=zero,hold", "--vary", "cost.Q=[1, 2e0]",
         "--vary", "channel.mean_burst_length=none", "--out", tmp_path / "out", "--no-report",
         "--json",
