@@ -23,6 +23,7 @@ class Estimate(Keyed):
     mean_burst_length: float | None  # None where the drops do not cluster
     model: Matrix  # the whole θ
     layout: Layout
+    offset: Vector | None = None  # in y⁺ = θz + offset, lately; None where there is no such term
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> "Estimate":
@@ -33,12 +34,18 @@ class Estimate(Keyed):
         return cls(**values | {"layout": Layout(*plain["layout"])})
 
 
+def offset_map(theta: Matrix) -> Matrix:
+    """From an operating point (1, z, y⁺) to the offset y⁺ − θz that it shows."""
+    return np.hstack([np.zeros((len(theta), 1)), -theta, np.eye(len(theta))])
+
+
 def describe(
     belief: Belief,
     layout: Layout,
     noise_std: Vector | None,
     drop_rate: float | None,
     chain: tuple[float, float],
+    point: Vector,
 ) -> Estimate:
     first, covariance = layout.first_input, belief.covariance
     summing = np.tile(np.eye(layout.inputs), (layout.past_inputs + 1, 1))
@@ -53,4 +60,5 @@ def describe(
         mean_burst_length=None if chain[0] == chain[1] else 1 / (1 - chain[1]),
         model=belief.mean,
         layout=layout,
+        offset=offset_map(belief.mean) @ point if point[0] else None,
     )

@@ -63,9 +63,9 @@ def _close_window(losses: Any) -> bool:
     return bool(changed)
 
 
-def estimate_chain(losses: np.void, told: float | None) -> tuple[float, float]:
+def estimate_chain(losses: Any, told: float | None) -> tuple[float, float]:
     """The chance of a drop after a delivery and after a drop: equal, unless bursts are plain."""
-    _, reports, drops, after_drop, repeats, *_ = losses.item()
+    reports, drops, after_drop, repeats = losses[1:5]
     seen = (drops + 0.2) / (reports + 2)
     rate = seen if told is None else told
     excess = repeats - after_drop * seen

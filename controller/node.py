@@ -124,14 +124,12 @@ class ControllerNode:
         """Learn from a measurement, if there is one, and command. No inputs means no command."""
         self.tick, controller = tick, self.controller
         heard: tuple[Any, ...] = self._no_measurement
+        u = None
         if measurement:
-            u, heard = self._learn(measurement)
+            u, heard = self._learn(measurement, answer)
         first, inputs, link = tick + self._lead.ticks, [], 0
         if answer and not self.is_blind:
-            if measurement and first == self.seen and self._count == 1:
-                inputs = [u]
-            else:
-                inputs = controller.command(first, self._count).tolist()
+            inputs = [u] if u else controller.command(first, self._count).tolist()
             if self.router:
                 link = self.router.choose(first, self.signals)
         sent = (first, *inputs[0]) if inputs else (NONE, *self._unknown_input)
@@ -144,7 +142,7 @@ class ControllerNode:
         """Note the estimate in the record, if that is due. It is done after a command has left."""
         if self.tick >= self.snapshot_at or always:
             self.snapshot_at = next_snapshot(self.tick)
-            self.record.event("estimate", tick=self.tick, **self.controller.snapshot())
+            self.record.event("estimate", tick=self.tick, **self.controller.snapshot(always))
 
     def state(self) -> dict[str, Any]:
         return {**self.controller.state(), "links": self.router.state() if self.router else None}
@@ -154,8 +152,10 @@ class ControllerNode:
         if self.router and state.get("links"):
             self.router.restore(state["links"])
 
-    def _learn(self, measurement: Measurement) -> tuple[list[float], tuple[Any, ...]]:
-        """Returns the input for the measurement's own tick, and its columns in the record."""
+    def _learn(
+        self, measurement: Measurement, answer: bool
+    ) -> tuple[list[float] | None, tuple[Any, ...]]:
+        """Returns the input for its own tick, if that is the answer, and its recorded columns."""
         tick, x, applied = measurement.tick, measurement.x, measurement.applied
         delivered, lag, setpoint = measurement.delivered, measurement.lag, measurement.setpoint
         self.seen, self._heard_at = tick, self.tick
@@ -165,7 +165,11 @@ class ControllerNode:
             self.controller.setpoint = setpoint
         if self.router and delivered is not None:
             self.router.report(tick - 1, delivered)
-        u = self.controller.step(x, applied, delivered, tick).tolist()
+        u = None
+        if answer and self.tick + self._lead.ticks == tick and self._count == 1:
+            u = self.controller.step(x, applied, delivered, tick).tolist()
+        else:  # An input that is never sent must not be remembered as on its way.
+            self.controller.observe(x, applied, delivered, tick)
         numbers = (*x, *(applied or self._unknown_input), *(setpoint or ()))
         return u, (
             tick,

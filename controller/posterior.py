@@ -1,8 +1,11 @@
 """The posterior over θ in y⁺ = θz + w: Bayesian regression, in a square-root form.
 
-The data live in one triangular `factor` of the Gram matrix of the rows (z, y⁺), as U'DU with U
-unit upper triangular. D is stored on U's diagonal, and the last row holds each output's residual
+The data live in one triangular `factor` of the Gram matrix of the rows (c, z, y⁺), as U'DU with
+U unit upper triangular. D is stored on U's diagonal, and the last row holds each output's residual
 sum of squares. No product z z' is ever formed, so a million ticks and any units stay accurate.
+
+c is 1 where the model has a constant term, and otherwise 0. It comes first, so the rest of the
+factor is that of the data less their mean: a `Belief` is of θ alone, whatever the constant is.
 """
 
 import math
@@ -11,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import kernel, tick_kernel
+from lossyloop.core.jit import bind, kernel, tick_kernel
 
 VAGUE = 0.01  # the prior of a column that has none is worth this share of one sample
 CERTAIN = 1e40  # the precision of a column that is known
@@ -53,9 +56,10 @@ class Prior(NamedTuple):
 
 @tick_kernel
 def absorb(factor: Matrix, row: Vector, weight: float) -> float:
-    """The posterior update: rotate a weighted `row` (z, y⁺) into the factor, by Gentleman's rule.
+    """The posterior update: rotate a weighted `row` into the factor, by Gentleman's rule.
 
     Returns det Σ after over det Σ before. The row's outputs are left holding y⁺ − θ̂z.
+    A negative weight takes a row out again.
     """
     columns, width = factor.shape[0] - 1, factor.shape[1]
     remaining = weight
@@ -77,6 +81,30 @@ def absorb(factor: Matrix, row: Vector, weight: float) -> float:
     return remaining / weight
 
 
+@tick_kernel
+def follow(point: Vector, row: Vector, count: float, rate: float) -> None:
+    """Move the operating point: the mean of the first `count` rows, and later a fading one."""
+    if row[0]:
+        share = max(1 / (count + 1), rate)
+        for j in range(len(point)):
+            point[j] += share * (row[j] - point[j])
+
+
+@kernel
+def absorb_rows(factor: Matrix, point: Vector, rate: float, rows: Matrix, weight: float) -> Matrix:
+    """Absorb each row in turn. Returns the residual sums of squares after each."""
+    row, columns = np.empty(rows.shape[1]), len(factor) - 1
+    sums = np.empty((len(rows), len(row) - columns))
+    for k in range(len(rows)):
+        for j in range(len(row)):
+            row[j] = rows[k, j]
+        follow(point, row, factor[0, 0], rate)
+        absorb(factor, row, weight)
+        for i in range(sums.shape[1]):
+            sums[k, i] = factor[columns, columns + i]
+    return sums
+
+
 class Posterior:
     """The factor, and what turns it into a `Belief`: the prior and the noise level.
 
@@ -87,72 +115,73 @@ class Posterior:
     def __init__(self, prior: Prior, noise_std: Vector | None, cost: Vector) -> None:
         """`cost` is the weight of each output and then of each column: it sizes a vague prior."""
         outputs, columns = prior.mean.shape
-        self.factor = np.zeros((columns + 1, columns + outputs))
-        self._mean, self._cost = prior.mean, cost
-        self._told = np.zeros(0) if noise_std is None else noise_std**2
-        self._variance = prior.std**2
-        scale = float(self._told.mean()) if self._told.any() else 0.0
-        at_once = np.isfinite(prior.std) if scale else prior.std == 0
-        for j in np.flatnonzero(at_once):
-            weight = scale / self._variance[j] if self._variance[j] else CERTAIN
-            _absorb_column(self.factor, prior.mean, j, weight)
-        self._variance[at_once] = 0.0
-        self._unknown = columns - int(at_once.sum())
+        self.factor = np.zeros((columns + 2, 1 + columns + outputs))
+        told = np.zeros(0) if noise_std is None else noise_std**2
+        scale, variance = sum(told.tolist()) / outputs, prior.std**2
+        self._unknown = columns
+        for j, spread in enumerate(variance.tolist()):
+            if spread == 0 or (scale and spread < math.inf):
+                _absorb_column(self.factor, prior.mean, j, scale / spread if spread else CERTAIN)
+                variance[j] = 0.0
+                self._unknown -= 1
+        self._given = told, prior.mean, variance, cost
+        self._told, self._shape, self._square = bool(len(told)), prior.mean.shape, (columns,) * 2
+        self._conclude = bind(
+            _conclude, self.factor, 0, 0, *self._given, self.factor, self.factor, cost
+        )
 
     def belief(self, samples: int) -> Belief:
-        outputs, columns = self._mean.shape
-        mean, root, noise = (
-            np.empty((outputs, columns)),
-            np.empty((columns, columns)),
-            np.empty(outputs),
+        mean, root, noise = np.empty(self._shape), np.empty(self._square), np.empty(self._shape[0])
+        freedom = self._conclude(
+            self.factor, samples, self._unknown, *self._given, mean, root, noise
         )
-        freedom = samples - self._unknown
-        _conclude(
-            self.factor, samples, freedom, self._told, self._mean, self._variance, self._cost,
-            mean, root, noise,
-        )  # fmt: skip
-        return Belief(mean, root, noise, samples, math.inf if len(self._told) else max(freedom, 0))
+        return Belief(mean, root, noise, samples, math.inf if self._told else max(freedom, 0))
 
     def noise_std(self, samples: int) -> Vector | None:
         """The noise level that the residuals show, whatever was told."""
-        freedom, columns = samples - self._unknown, len(self.factor) - 1
-        return np.sqrt(self.factor[columns, columns:] / freedom) if freedom > 0 else None
+        freedom, last = samples - self._unknown - bool(self.factor[0, 0]), len(self.factor) - 1
+        return np.sqrt(self.factor[last, last:] / freedom) if freedom > 0 else None
 
 
 @kernel
 def _absorb_column(factor: Matrix, mean: Matrix, column: int, weight: float) -> None:
     """A prior on one column is a made-up sample in which only that entry of z is 1."""
     row = np.zeros(factor.shape[1])
-    row[column] = 1.0
+    row[1 + column] = 1.0
     for i in range(mean.shape[0]):
-        row[mean.shape[1] + i] = mean[i, column]
+        row[1 + mean.shape[1] + i] = mean[i, column]
     absorb(factor, row, weight)
 
 
 @tick_kernel
 def _mean_square(factor: Matrix, column: int, samples: int) -> float:
-    columns = factor.shape[0] - 1
-    total = factor[min(column, columns), column]
-    for i in range(min(column, columns)):
-        total += factor[i, i] * factor[i, column] ** 2
+    """Of a column of (z, y⁺), about its mean if there is a constant, and beside what is known."""
+    last = min(1 + column, len(factor) - 1)
+    total = factor[last, 1 + column]
+    for i in range(1, last):
+        if factor[i, i] < CERTAIN:
+            total += factor[i, i] * factor[i, 1 + column] ** 2
     return float(total / max(samples, 1))
 
 
 @kernel
 def _conclude(
-    data: Matrix, samples: int, freedom: int, told: Vector,
+    data: Matrix, samples: int, unknown: int, told: Vector,
     prior_mean: Matrix, prior_variance: Vector, cost: Vector,
     mean: Matrix, root: Matrix, noise: Vector,
-) -> None:  # fmt: skip
-    """Add the rest of the prior to a copy of the data, and fill in `mean`, `root` and `noise`."""
+) -> int:  # fmt: skip
+    """Add the rest of the prior to a copy of the data, and fill in `mean`, `root` and `noise`.
+
+    Returns the residuals' degrees of freedom.
+    """
     outputs, columns = mean.shape
-    level, tick_cost = 0.0, 0.0
+    level, tick_cost, freedom = 0.0, 0.0, samples - unknown - (data[0, 0] > 0)
     for i in range(outputs):
         size = _mean_square(data, columns + i, samples)
         if len(told):
             noise[i] = told[i]
         else:  # Until the residuals mean something, all of an output could be noise.
-            noise[i] = data[columns, columns + i] / freedom if freedom > 0 else size
+            noise[i] = data[-1, 1 + columns + i] / freedom if freedom > 0 else size
         noise[i] = max(noise[i], 1e-20 * size)
         if noise[i] == 0.0:
             noise[i] = 1e-20 / cost[i] if cost[i] > 0 else 1e-20
@@ -173,11 +202,12 @@ def _conclude(
             _absorb_column(factor, prior_mean, j, level / prior_variance[j])
 
     for j in range(columns - 1, -1, -1):
-        scale = math.sqrt(factor[j, j])
+        scale = math.sqrt(factor[1 + j, 1 + j])
         for k in range(columns):
-            root[j, k] = scale * factor[j, k] if k > j else 0.0
+            root[j, k] = scale * factor[1 + j, 1 + k] if k > j else 0.0
         root[j, j] = scale
         for i in range(outputs):
-            mean[i, j] = factor[j, columns + i]
+            mean[i, j] = factor[1 + j, 1 + columns + i]
             for k in range(j + 1, columns):
-                mean[i, j] -= factor[j, k] * mean[i, k]
+                mean[i, j] -= factor[1 + j, 1 + k] * mean[i, k]
+    return int(freedom)

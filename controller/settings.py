@@ -1,5 +1,6 @@
 """The `[controller]` table of a scenario, which is also `Controller`'s keyword arguments."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
@@ -9,11 +10,12 @@ import numpy as np
 from lossyloop.controller import learners
 from lossyloop.controller.learner import Learner
 from lossyloop.controller.posterior import Prior
-from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.arrays import MAX_STATES, Matrix, Vector
 from lossyloop.core.layout import Layout
 from lossyloop.core.section import Section
 
 MAX_LOOKAHEAD = 50
+MAX_LAGS = 64  # of outputs, and of inputs
 _PRIOR_KEYS = ("A", "B", "std", "A_min", "A_max", "B_min", "B_max")
 
 
@@ -29,11 +31,20 @@ class ControllerSettings:
     warmup_std: Vector | None
     lookahead: int
     link_choice: str
+    delay_steps: float | None  # these two are found from the data where they are None
+    history: int | None
+    adapt: bool | None  # None: wherever the learner or the rig calls for it
 
     @property
     def learner_name(self) -> str:
         package, _, module = self.learner.__module__.rpartition(".")
         return module if package == learners.__name__ else self.learner.__name__
+
+    def stated(self, layout: Layout) -> Layout:
+        """The plant's own layout, grown by the stated history and delay."""
+        history = self.history or 0
+        memory = layout.memory + history + math.ceil(self.delay_steps or 0)
+        return Layout(layout.outputs, layout.inputs, history, memory, layout.holds)
 
 
 CONTROLLER_KEYS = tuple(field.name for field in fields(ControllerSettings))
@@ -47,7 +58,7 @@ def read_controller(section: Section, layout: Layout) -> ControllerSettings:
     def levels(key: str, size: int) -> Vector | None:
         return section.vector(key, size, signed=False) if key in section else None
 
-    return ControllerSettings(
+    settings = ControllerSettings(
         learner=learner,
         options={key: options.number(key, default) for key, default in learner.OPTIONS.items()},
         initial_gain=_read_gain(section, layout) if "initial_gain" in section else None,
@@ -58,7 +69,16 @@ def read_controller(section: Section, layout: Layout) -> ControllerSettings:
         warmup_std=levels("warmup_std", m),
         lookahead=section.integer("lookahead", 0, high=MAX_LOOKAHEAD),
         link_choice=section.choice("link_choice", ("auto", "bandit", "contextual", "mdp"), "auto"),
+        delay_steps=section.number("delay_steps", high=MAX_LAGS)
+        if "delay_steps" in section
+        else None,
+        history=section.integer("history", high=MAX_LAGS) if "history" in section else None,
+        adapt=section.flag("adapt") if "adapt" in section else None,
     )
+    if settings.stated(layout).states > max(layout.states, MAX_STATES):
+        key = "history" if settings.history else "delay_steps"
+        raise section.error(key, f"the state would have over {MAX_STATES} entries; lower it")
+    return settings
 
 
 def _read_learner(section: Section) -> type[Learner]:

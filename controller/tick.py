@@ -1,19 +1,28 @@
 """The controller's work in one tick, as kernels that the live loop and the batch both call."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from lossyloop.controller.losses import LOSSES, count_report
-from lossyloop.controller.posterior import absorb
-from lossyloop.core.actuators import Actuators
+from lossyloop.controller.adaptation.watch import watch
+from lossyloop.controller.losses import count_report
+from lossyloop.controller.memory import (
+    HIGH,
+    HORIZON,
+    LEASH,
+    LOW,
+    PINCH,
+    PINCHED,
+    RECENT,
+    RESTING,
+    SAFE,
+    TRIM,
+    Memory,
+)
+from lossyloop.controller.posterior import absorb, follow
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import kernel, tick_kernel
-from lossyloop.core.layout import Layout
-
-HORIZON = 512  # ticks of sent inputs that are remembered, and so the farthest prediction
 
 LOST, DELIVERED, UNREPORTED, BY_INPUT = 1, 0, -1, -2
 """What became of the last command. BY_INPUT: lost if the input is the one of a drop."""
@@ -21,58 +30,11 @@ LOST, DELIVERED, UNREPORTED, BY_INPUT = 1, 0, -1, -2
 CALM, PLAN_DUE, NOT_FINITE = 0, 1, 2
 """What a tick asks of its caller."""
 
-LOW, HIGH, SAFE = 0, 1, 2
-"""The rows of `Memory.limits`."""
-
-STATUS = np.dtype(
-    [
-        *LOSSES.descr,
-        ("first_input", np.int64),  # from the layout
-        ("depth", np.int64),  # measurements in a row that make the state free of predictions
-        ("holds", np.int64),
-        ("tick", np.int64),  # the tick that the state is of
-        ("seen", np.int64),  # measurements so far
-        ("streak", np.int64),  # of those, how many in a row
-        ("samples", np.int64),  # rows in the posterior
-        ("episode_ticks", np.int64),
-        ("min_ticks", np.int64),
-        ("max_ticks", np.int64),
-        ("shrinkage", np.float64),  # det Σ now, over det Σ at the episode's start
-        ("min_shrinkage", np.float64),
-        ("dither_start", np.int64),
-    ]
-)
-
-
-class Memory(NamedTuple):
-    """Everything that a tick reads and writes."""
-
-    status: NDArray[np.void]  # one STATUS
-    state: Vector
-    row: Vector  # room for (state, applied input, next outputs)
-    factor: Matrix
-    gain: Matrix
-    limits: Matrix
-    sent: Matrix  # row tick % HORIZON: the input sent for that tick, and then the tick
-
-
-def new_memory(layout: Layout, actuators: Actuators, factor: Matrix, gain: Matrix) -> Memory:
-    status = np.zeros(1, STATUS)
-    status["last"], status["tick"] = UNREPORTED, -1
-    status["first_input"], status["holds"] = layout.first_input, layout.holds
-    status["depth"] = max(layout.history + 1, layout.memory)
-    limits = np.array([actuators.input_min, actuators.input_max, actuators.safe_input])
-    state = np.zeros(layout.states)
-    state[layout.first_input :] = actuators.safe_input * layout.past_inputs
-    sent = np.full((HORIZON, layout.inputs + 1), -np.inf)
-    return Memory(status, state, np.zeros(factor.shape[1]), factor, gain, limits, sent)
-
 
 @tick_kernel
 def observe(memory: Memory, y: Vector, applied: Vector, report: int) -> int:
     """Move on to the next tick, whose outputs are `y`. An empty `applied` is an unknown one."""
-    status, state, row = memory.status[0], memory.state, memory.row
-    N, m = len(state), len(memory.gain)
+    status, state = memory.status[0], memory.state
     if not (_is_finite(y) and _is_finite(applied)):
         return NOT_FINITE
     if report == BY_INPUT:
@@ -80,56 +42,123 @@ def observe(memory: Memory, y: Vector, applied: Vector, report: int) -> int:
     if count_report(status, report):
         status.max_ticks = 0
 
+    # The very first measurement is taken to be of a plant whose input has long stood still.
+    status.known = status.known + 1 if len(applied) else 0
+    status.known += RECENT * (status.seen == status.rows == 0)
     if len(applied) == 0:
-        _expected_input(memory, state, status.tick, 1.0, row[N : N + m])
-        applied, status.streak = row[N : N + m], 0
-    elif status.streak >= status.depth:
-        for j in range(N):
-            row[j] = state[j]
-        for j in range(m):
-            row[N + j] = applied[j]
-        for j in range(len(y)):
-            row[N + m + j] = y[j]
-        status.shrinkage *= absorb(memory.factor, row, 1.0)
-        status.samples += 1
+        applied = memory.row[: len(memory.gain)]
+        _expected_input(memory, state, status.tick, 1.0, applied)
+    elif status.constant:
+        _trim(memory, applied, report)
+    if status.known > status.memory and status.streak > status.history:
+        _learn(memory, y, applied)
+    _remember(memory, y, applied)
 
-    for _ in range(1 if status.seen else status.first_input // len(y)):
+    for _ in range(1 if status.seen and status.rows else len(state)):
         _shift(state, status.first_input, y, applied)
     status.tick += 1
     status.seen += 1
+    status.rows += 1
     status.streak += 1
     status.episode_ticks += 1
     informed = status.shrinkage < status.min_shrinkage and status.episode_ticks >= status.min_ticks
-    return PLAN_DUE if informed or status.episode_ticks >= status.max_ticks else CALM
+    status.episode_due = informed or status.episode_ticks >= status.max_ticks
+    wanted = status.alarm or status.jolt or status.rows >= status.tend_at
+    return PLAN_DUE if status.episode_due or wanted else CALM
+
+
+@tick_kernel
+def _remember(memory: Memory, y: Vector, applied: Vector) -> None:
+    status, recent, inputs, n = memory.status[0], memory.recent, memory.inputs, len(y)
+    slot, moved = status.rows & (RECENT - 1), False
+    for j in range(n):
+        recent[slot, j] = y[j]
+        moved |= y[j] != memory.state[j]
+    for j in range(len(applied)):
+        recent[slot, n + j] = applied[j] if status.known else math.nan
+        if status.rows < status.leash_until:
+            reached = status.slack * abs(applied[j] - inputs[SAFE, j])
+            inputs[LEASH, j] = max(inputs[LEASH, j], reached)
+    recent[slot, n + len(applied)] = 1.0 if status.still < RESTING else math.nan
+    status.still = 0 if moved else status.still + 1
+
+
+@tick_kernel
+def _learn(memory: Memory, y: Vector, applied: Vector) -> None:
+    status, state, row = memory.status[0], memory.state, memory.row
+    N, m = len(state), len(applied)
+    row[0] = status.constant
+    for j in range(N):
+        row[1 + j] = state[j]
+    for j in range(m):
+        row[1 + N + j] = applied[j]
+    for j in range(len(y)):
+        row[1 + N + m + j] = y[j]
+    follow(memory.point, row, memory.factor[0, 0], status.rate)
+    if status.still >= RESTING:  # It would only make the noise seem less than it is.
+        return
+    shrinkage = absorb(memory.factor, row, 1.0)
+    status.shrinkage *= shrinkage
+    status.samples += 1
+    if status.watched >= 0:
+        watch(memory, shrinkage)
+
+
+@tick_kernel
+def _trim(memory: Memory, applied: Vector, report: int) -> None:
+    """Integrate what limits and drops take from the mean input, but not through a long pinch."""
+    status, inputs, m = memory.status[0], memory.inputs, len(applied)
+    slot = status.tick & (HORIZON - 1)
+    if memory.sent[slot, 2 * m] != status.tick or (status.holds and report == LOST):
+        return
+    for i in range(m):
+        low, high, safe = inputs[LOW, i], inputs[HIGH, i], inputs[SAFE, i]
+        free = report != LOST and low < memory.sent[slot, i] < high
+        inputs[PINCH, i] = 0.0 if free else inputs[PINCH, i] + 1
+        if inputs[PINCH, i] < PINCHED:
+            most = (high - low) / 4
+            wanted = min(max(memory.sent[slot, m + i], low - most), high + most)
+            shortfall = safe + status.delivery * (wanted - safe) - applied[i]
+            inputs[TRIM, i] = min(max(inputs[TRIM, i] + status.rate * shortfall, -most), most)
 
 
 @tick_kernel
 def act(memory: Memory, dither: Matrix, state: Vector, tick: int, u: Vector) -> None:
     """The control law, for this state at this tick."""
-    gain, limits, slot = memory.gain, memory.limits, tick & (HORIZON - 1)
-    for i in range(len(u)):
+    status, inputs, slot, m = memory.status[0], memory.inputs, tick & (HORIZON - 1), len(u)
+    for i in range(m):
         total = 0.0
         for j in range(len(state)):
-            total += gain[i, j] * state[j]
+            total += memory.gain[i, j] * state[j]
+        if status.constant:
+            for j in range(len(memory.point)):
+                total += memory.feed[i, j] * memory.point[j]
         if len(dither):
-            total += dither[(tick - memory.status[0].dither_start) % len(dither), i]
+            total += dither[(tick - status.dither_start) % len(dither), i]
         if not math.isfinite(total):
-            total = limits[SAFE, i]
-        u[i] = memory.sent[slot, i] = min(max(total, limits[LOW, i]), limits[HIGH, i])
-    memory.sent[slot, len(u)] = tick
+            total = inputs[SAFE, i]
+        if status.rows < status.leash_until:
+            total = min(
+                max(total, inputs[SAFE, i] - inputs[LEASH, i]), inputs[SAFE, i] + inputs[LEASH, i]
+            )
+        memory.sent[slot, m + i] = total
+        total += inputs[TRIM, i]
+        u[i] = memory.sent[slot, i] = min(max(total, inputs[LOW, i]), inputs[HIGH, i])
+    memory.sent[slot, 2 * m] = tick
 
 
 @tick_kernel
 def step(memory: Memory, dither: Matrix, y: Vector, applied: Vector, report: int, u: Vector) -> int:
+    """Observe, and act unless `u` is empty."""
     verdict = observe(memory, y, applied, report)
-    if verdict != NOT_FINITE:
+    if verdict != NOT_FINITE and len(u):
         act(memory, dither, memory.state, memory.status[0].tick, u)
     return verdict
 
 
 @tick_kernel
 def begin_episode(
-    memory: Memory, gain: Matrix, min_ticks: int, max_ticks: int, growth: float
+    statuses: Any, old: Matrix, gain: Matrix, min_ticks: int, max_ticks: int, growth: float
 ) -> bool:
     """Swap in a gain. Returns False, and changes nothing, if that is not finite."""
     for i in range(len(gain)):
@@ -137,8 +166,8 @@ def begin_episode(
             return False
     for i in range(gain.shape[0]):
         for j in range(gain.shape[1]):
-            memory.gain[i, j] = gain[i, j]
-    status = memory.status[0]
+            old[i, j] = gain[i, j]
+    status = statuses[0]
     status.episode_ticks, status.min_ticks, status.max_ticks = 0, min_ticks, max_ticks
     status.shrinkage, status.min_shrinkage = 1.0, 1.0 / growth
     status.dither_start = status.tick
@@ -158,13 +187,12 @@ def predict(
 
 @kernel
 def advance(memory: Memory, model: Matrix, state: Vector, applied: Vector) -> None:
-    """Carry `state` one tick forward under a known input."""
-    y = np.zeros(len(model))
+    """Carry `state` one tick forward under a known input, by the model around its point."""
+    y, point, N = np.empty(len(model)), memory.point, len(state)
     for i in range(len(y)):
-        for j in range(len(state)):
-            y[i] += model[i, j] * state[j]
-        for j in range(len(applied)):
-            y[i] += model[i, len(state) + j] * applied[j]
+        y[i] = point[1 + model.shape[1] + i]
+        for j in range(model.shape[1]):
+            y[i] += model[i, j] * ((state[j] if j < N else applied[j - N]) - point[1 + j])
     if _is_finite(y):
         _shift(state, memory.status[0].first_input, y, applied)
 
@@ -181,7 +209,7 @@ def _shift(state: Vector, first_input: int, y: Vector, applied: Vector) -> None:
 @tick_kernel
 def _input_on_drop(memory: Memory, state: Vector, i: int) -> float:
     status = memory.status[0]
-    return float(state[status.first_input + i] if status.holds else memory.limits[SAFE, i])
+    return float(state[status.first_input + i] if status.holds else memory.inputs[SAFE, i])
 
 
 @tick_kernel
@@ -189,7 +217,7 @@ def _expected_input(memory: Memory, state: Vector, tick: int, delivery: float, o
     slot = tick & (HORIZON - 1)
     for i in range(len(out)):
         out[i] = _input_on_drop(memory, state, i)
-        if memory.sent[slot, len(out)] == tick:
+        if memory.sent[slot, 2 * len(out)] == tick:
             out[i] += delivery * (memory.sent[slot, i] - out[i])
 
 

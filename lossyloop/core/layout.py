@@ -57,8 +57,24 @@ class Layout(NamedTuple):
         theta[:, : self.outputs], theta[:, self.states :] = A, B
         return theta
 
+    def steady(self) -> Matrix:
+        """The map from outputs and an input that have stood still, to the columns of θ."""
+        n, m = self.outputs, self.inputs
+        spread = np.zeros((self.columns, n + m))
+        spread[: self.first_input, :n] = np.tile(np.eye(n), (1 + self.history, 1))
+        spread[self.first_input :, n:] = np.tile(np.eye(m), (1 + self.past_inputs, 1))
+        return spread
+
     def widen(self, gain: Matrix) -> Matrix:
-        """A gain on the outputs alone, as one on the whole state."""
+        """A gain on the outputs, and perhaps on earlier inputs, as one on the whole state."""
+        memory = (gain.shape[1] - self.outputs) // self.inputs
         wide = np.zeros((self.inputs, self.states))
-        wide[:, : gain.shape[1]] = gain
+        self.carry(gain, Layout(self.outputs, self.inputs, 0, memory), wide)
         return wide
+
+    def carry(self, values: Matrix, source: "Layout", out: Matrix) -> None:
+        """Copy a state or a gain of another layout into `out`, as far as the two overlap."""
+        outputs = min(self.first_input, source.first_input)
+        inputs = self.inputs * min(self.past_inputs, source.past_inputs)
+        out[..., :outputs] = values[..., :outputs]
+        out[..., self.first_input :][..., :inputs] = values[..., source.first_input :][..., :inputs]

@@ -1,7 +1,5 @@
 """The loop without its messages: a whole episode in each call, on the live loop's own kernels."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,32 +8,19 @@ from lossyloop.channel.faults.corruption import Corruption
 from lossyloop.channel.faults.loss import Loss
 from lossyloop.channel.faults.replay import Replay
 from lossyloop.channel.node import CHANNEL_COLUMNS, MEASUREMENTS, ChannelNode
-from lossyloop.controller import tick
 from lossyloop.controller.node import NONE, ControllerNode, controller_columns
-from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import bind, tick_kernel
+from lossyloop.core.arrays import Vector
+from lossyloop.core.jit import bind
 from lossyloop.core.record import Rows
+from lossyloop.loop.episode import OUT_OF_BOUNDS, PLAN_DUE, Block, run_episode
 from lossyloop.plant.device import Device
 from lossyloop.plant.node import PlantNode, plant_columns
-from lossyloop.plant.safety import Guard, choose_input, first_out_of_bounds, violation
-from lossyloop.plant.simulated import Flaws, SimulatedPlant, System, advance
+from lossyloop.plant.safety import first_out_of_bounds, violation
+from lossyloop.plant.simulated import SimulatedPlant
 from lossyloop.scenario import Scenario
 from lossyloop.tally import Tally
 
 BLOCK_NUMBERS = 1 << 15  # in each array of a block, so that a block stays in the cache
-
-DONE, PLAN_DUE, OUT_OF_BOUNDS = 0, 1, 2
-
-
-class Block(NamedTuple):
-    """Some ticks in a row: first what is drawn for them, and then what happens in them."""
-
-    noise: Matrix
-    arrives: NDArray[np.bool_]
-    x: Matrix
-    u: Matrix
-    applied: Matrix
-    delivered: NDArray[np.bool_]
 
 
 def can_batch(scenario: Scenario, device: Device) -> bool:
@@ -47,37 +32,6 @@ def can_batch(scenario: Scenario, device: Device) -> bool:
         and not any(measurements.conditions)
         and all(set(faults) <= {Loss, Replay, Corruption} for faults in commands.conditions)
     )
-
-
-@tick_kernel
-def run_episode(
-    memory: tick.Memory, dither: Matrix, system: System, flaws: Flaws | None, guard: Guard,
-    block: Block, k: int, silent: int, planned: bool,
-) -> tuple[int, int, int]:  # fmt: skip
-    """Run from row `k` until a plan is due. With `planned`, that row has been observed already.
-
-    `silent` counts the ticks since a command arrived; it is -1 before the first tick.
-    Returns why it stopped, and `k` and `silent` to go on from.
-    """
-    while k < len(block.x):
-        if not planned:
-            if first_out_of_bounds(guard, system.output) >= 0:
-                return OUT_OF_BOUNDS, k, silent
-            applied = guard.applied[: 0 if silent < 0 else len(guard.applied)]
-            report = tick.UNREPORTED if silent < 0 else tick.LOST if silent else tick.DELIVERED
-            if tick.observe(memory, system.output, applied, report) == tick.PLAN_DUE:
-                return PLAN_DUE, k, silent
-        planned = False
-        tick.act(memory, dither, memory.state, memory.status[0].tick, block.u[k])
-        silent = 0 if block.arrives[k] else max(silent, 0) + 1
-        block.delivered[k] = choose_input(guard, block.u[k], block.arrives[k], silent)
-        for i in range(block.x.shape[1]):
-            block.x[k, i] = system.output[i]
-        for i in range(block.u.shape[1]):
-            block.applied[k, i] = guard.applied[i]
-        advance(system, flaws, guard.applied, block.noise, k)
-        k += 1
-    return DONE, k, silent
 
 
 class Batch:

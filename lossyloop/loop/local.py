@@ -106,7 +106,8 @@ class LocalLoop:
             ending = self._store(self.folder, ending)
         summary = summarise(
             self.scenario, ending, self.tally, loop_seconds=self._seconds,
-            rejected=plant.rejected + node.rejected, **self.controller.snapshot(),
+            rejected=plant.rejected + node.rejected, estimate=self.controller.estimate,
+            gain=self.controller.gain, notes=self.controller.notes,
         )  # fmt: skip
         if self.folder:
             with contextlib.suppress(OSError):  # A full disk is in the summary already.

@@ -1,0 +1,1 @@
+"""Fitting a real rig: finding its offsets, delay and hidden states, and noticing its changes."""

@@ -1,0 +1,132 @@
+"""A check of the residuals, in plain words: what was found, what does not fit, what to set."""
+
+import numpy as np
+
+from lossyloop.controller.adaptation.orders import (
+    STRICT,
+    Bounds,
+    Table,
+    best_form,
+    looks_whole,
+)
+from lossyloop.controller.adaptation.recent import Recent
+from lossyloop.controller.adaptation.review import is_plain
+from lossyloop.controller.fit import Form, Givens
+from lossyloop.controller.posterior import Belief
+from lossyloop.core.arrays import Matrix
+from lossyloop.core.layout import Layout
+
+PLAIN_TICKS = 512  # enough for the papers' form, whose every run ends with this check
+NOTABLE = 0.1  # the least share of an output's residual that is worth a note
+
+_DEAD_ZONE = (
+    "Small inputs act less than large ones, as with a dead zone or static friction. Add the width "
+    "of the dead zone to the input in the driver, or lower R so that the input gets through it."
+)
+_FRICTION = (
+    "The response depends on the direction of motion, as with dry friction. Expect some hunting "
+    "around a setpoint; a lower R makes it smaller."
+)
+_CURVED = (
+    "The plant is nonlinear over the range that it has moved in. The model is a compromise; a "
+    "narrower range of setpoints, or a lower rate of change, fits it better."
+)
+
+
+def describe_fit(
+    recent: Recent, form: Form, belief: Belief, givens: Givens, adapts: bool, last_tick: int
+) -> list[str]:
+    settings, notes = givens.settings, []
+    if is_plain(form):
+        recent = Recent(recent.ticks[-PLAIN_TICKS:], max(recent.end - PLAIN_TICKS, recent.first))
+    if form.layout != settings.stated(givens.layout):
+        notes += _found(form.layout, belief, givens)
+    wanted = form
+    is_bound = not adapts or settings.history is not None or settings.delay_steps is not None
+    if is_bound and not (is_plain(form) and looks_whole(recent, form, STRICT)):
+        wanted = best_form(recent, form, Bounds(form.layout, True, True, STRICT))
+        notes += _missing(form, wanted, givens)
+    if changes := [era.start + last_tick + 1 - recent.end for era in form.eras if era.sure]:
+        again = ", and not for the first time" if changes[1:] else ""
+        what = "The load on the plant" if form.eras[-1].keep == 1 else "The plant"
+        notes.append(f"{what} changed near tick {changes[-1]}{again}, and was learned anew.")
+    return notes + _nonlinear(recent, wanted, givens)
+
+
+def _found(layout: Layout, belief: Belief, givens: Givens) -> list[str]:
+    notes, settings = [], givens.settings
+    delay = _delay(layout, givens)
+    if delay and settings.delay_steps is None:
+        if not (layout.history or givens.layout.memory):
+            delay = _mean_lag(layout, belief)
+        notes.append(
+            f"The input has a delay of about {delay:.2g} ticks, which is allowed for. To do so "
+            f"from the start, set controller.delay_steps = {delay:.2g}."
+        )
+    if layout.history and settings.history is None:
+        notes.append(
+            "The plant has a hidden state or noisy sensors, so the controller also uses earlier "
+            f"samples. To do so from the start, set controller.history = {layout.history}."
+        )
+    return notes
+
+
+def _missing(form: Form, wanted: Form, givens: Givens) -> list[str]:
+    notes, delay = [], _delay(wanted.layout, givens)
+    if delay > _delay(form.layout, givens):
+        notes.append(
+            f"The model does not fit: the input has a delay of up to {delay} ticks. "
+            f"Set controller.delay_steps = {delay}."
+        )
+    if wanted.layout.history > form.layout.history:
+        notes.append(
+            "The model does not fit: the plant has a hidden state or noisy sensors. "
+            f"Set controller.history = {wanted.layout.history}."
+        )
+    if wanted.constant and not form.constant:
+        notes.append(
+            "The model does not fit: there is an offset or a load. Set controller.adapt = true."
+        )
+    return notes
+
+
+def _delay(layout: Layout, givens: Givens) -> int:
+    return layout.memory - layout.history - givens.layout.memory
+
+
+def _mean_lag(layout: Layout, belief: Belief) -> float:
+    """Of the input's effect. Only the last two lags count, since the rest may be noise."""
+    effects = belief.mean[:, layout.first_input :] / np.sqrt(belief.noise_variance)[:, None]
+    by_lag = np.roll(np.split(effects, layout.memory + 1, axis=1), 1, axis=0)
+    sooner, both = by_lag[-2], by_lag[-2] + by_lag[-1]
+    shares = (sooner * both).sum(axis=0) / ((both**2).sum(axis=0) + 1e-300)
+    return max(round(layout.memory - float(shares.mean().clip(0, 1)), 1), 0.1)
+
+
+def _nonlinear(recent: Recent, form: Form, givens: Givens) -> list[str]:
+    """The note of whichever kind of term explains the most that the model leaves."""
+    layout, n = form.layout, form.layout.outputs
+    layout = layout._replace(holds=False, history=max(layout.history, 1))
+    samples, numbers = recent.samples(layout)
+    if len(samples) < 8 * layout.columns:
+        return []
+    y, inputs = samples[:, 1 : 1 + n], samples[:, 1 + layout.first_input : -n]
+    safe = givens.actuators.safe_input * (layout.memory + 1)
+    kinds = {
+        _DEAD_ZONE: np.sign(inputs - safe),
+        _FRICTION: np.sign(np.hstack([y, y - samples[:, 1 + n : 1 + 2 * n]])),
+        _CURVED: np.hstack([y * y, y * y * y, inputs * inputs]),
+    }
+    scores = {note: _explains(samples, terms, numbers, form) for note, terms in kinds.items()}
+    note = max(scores, key=scores.__getitem__)
+    return [note] if scores[note] > STRICT + NOTABLE * len(samples) else []
+
+
+def _explains(samples: Matrix, terms: Matrix, numbers: np.ndarray, form: Form) -> float:
+    n = form.layout.outputs
+    table = Table.of(
+        np.hstack([samples[:, :-n], terms, samples[:, -n:]]), numbers, form.eras, n, robust=False
+    )
+    misfits, size = table.misfits(), table.triangle.shape[1] - n
+    linear = size - terms.shape[1]
+    return table.score(misfits, size, misfits[linear], linear)

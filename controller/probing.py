@@ -1,0 +1,67 @@
+"""Steps of the input, for as long as the data cannot say what holds the setpoint.
+
+A learner dithers only as much as its gain needs, and in proportion to the noise. A rig that sits
+still, or whose input is dear, would never show it the way to a setpoint.
+"""
+
+import numpy as np
+
+from lossyloop.controller.fit import Givens
+from lossyloop.controller.learner import Situation
+from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.seeds import stream
+
+START = 1e-4  # the first step costs this share of what the error does
+MAX_REACH = 0.25  # of an input's span
+MAX_DOUBLINGS, MAX_ROUNDS = 24, 48
+LOUD = 4.0  # a step is large enough once its effect has this many times the noise's variance
+
+
+class Probe:
+    def __init__(self, givens: Givens) -> None:
+        actuators, self._Q, self._R = givens.actuators, givens.Q, givens.R.diagonal()
+        self._largest = MAX_REACH * np.subtract(actuators.input_max, actuators.input_min)
+        self._random = stream(givens.seed, "probe")
+        self._size = self._push = np.zeros(len(self._R))
+        self._rounds = self._round_ends = self._step_ends = 0
+        self._quiet = 0.0  # the cost of the noise before probing
+        self.is_on = False
+
+    @property
+    def report(self) -> str | None:
+        if self._rounds <= MAX_ROUNDS:
+            return None
+        return (
+            "The setpoint seems unreachable: no input has shown a lasting effect on some output "
+            "that has one. Check the wiring and the limits, or give that output no weight in Q."
+        )
+
+    def renew(self) -> None:
+        """A new setpoint is worth another try."""
+        self._rounds = min(self._rounds, MAX_ROUNDS // 2)
+
+    def push(self, now: Situation, steady: Matrix, sure: bool) -> Vector:
+        """What to add to the input until the next call."""
+        if sure:
+            self._rounds = 0
+        elif now.tick >= self._round_ends or not self._rounds:
+            self._resize(now, steady)
+            self._rounds += 1
+            self._round_ends = now.tick + min(4 + self._rounds, 24)
+        self.is_on = 0 < self._rounds <= MAX_ROUNDS
+        if now.tick >= self._step_ends:
+            self._push = np.copysign(1.0, self._random.standard_normal(len(self._R)))
+            self._step_ends = now.tick + 1 + self._rounds // 4
+        return self._push * self._size * self.is_on
+
+    def _resize(self, now: Situation, steady: Matrix) -> None:
+        n, variance = len(self._Q), now.belief.noise_variance
+        error, noise = now.state[:n] @ self._Q @ now.state[:n], self._Q.diagonal() @ variance
+        if not self._rounds:
+            self._size, self._quiet = np.sqrt(START * max(error, noise) / self._R), noise
+        else:
+            effect = (now.belief.mean @ steady[:, n:] * self._size) ** 2 / variance[:, None]
+            # Residuals that swell with the steps are an effect that the model has no lag for yet.
+            calm = noise < max(0.01 * error, LOUD * self._quiet) and self._rounds <= MAX_DOUBLINGS
+            self._size = self._size * np.where((effect.max(axis=0) < LOUD) & calm, 2.0, 1.0)
+        self._size = np.minimum(self._size, self._largest)

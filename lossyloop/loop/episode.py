@@ -1,0 +1,57 @@
+"""One episode of the whole loop as a single kernel, made of the live loop's own."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lossyloop.controller.memory import Memory
+from lossyloop.controller.tick import CALM, DELIVERED, LOST, UNREPORTED, act, observe
+from lossyloop.core.arrays import Matrix
+from lossyloop.core.jit import tick_kernel
+from lossyloop.plant.safety import Guard, choose_input, first_out_of_bounds
+from lossyloop.plant.simulated import Flaws, System, advance
+
+DONE, PLAN_DUE, OUT_OF_BOUNDS = 0, 1, 2
+
+
+class Block(NamedTuple):
+    """Some ticks in a row: first what is drawn for them, and then what happens in them."""
+
+    noise: Matrix
+    arrives: NDArray[np.bool_]
+    x: Matrix
+    u: Matrix
+    applied: Matrix
+    delivered: NDArray[np.bool_]
+
+
+@tick_kernel
+def run_episode(
+    memory: Memory, dither: Matrix, system: System, flaws: Flaws | None, guard: Guard,
+    block: Block, k: int, silent: int, planned: bool,
+) -> tuple[int, int, int]:  # fmt: skip
+    """Run from row `k` until a plan is due. With `planned`, that row has been observed already.
+
+    `silent` counts the ticks since a command arrived; it is -1 before the first
+    Returns why it stopped, and `k` and `silent` to go on from.
+    """
+    while k < len(block.x):
+        if not planned:
+            if first_out_of_bounds(guard, system.output) >= 0:
+                return OUT_OF_BOUNDS, k, silent
+            applied = guard.applied[: 0 if silent < 0 else len(guard.applied)]
+            report = UNREPORTED if silent < 0 else LOST if silent else DELIVERED
+            if observe(memory, system.output, applied, report) != CALM:
+                return PLAN_DUE, k, silent
+        planned = False
+        act(memory, dither, memory.state, memory.status[0].tick, block.u[k])
+        silent = 0 if block.arrives[k] else max(silent, 0) + 1
+        block.delivered[k] = choose_input(guard, block.u[k], block.arrives[k], silent)
+        for i in range(block.x.shape[1]):
+            block.x[k, i] = system.output[i]
+        for i in range(block.u.shape[1]):
+            block.applied[k, i] = guard.applied[i]
+        advance(system, flaws, guard.applied, block.noise, k)
+        k += 1
+    return DONE, k, silent
