@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from lossyloop.core.errors import InputError, NotStabilizable
+from lossyloop.core.version import __version__
 
 if TYPE_CHECKING:
     from lossyloop.analysis import analyze as analyze
@@ -30,8 +31,6 @@ if TYPE_CHECKING:
     from lossyloop.simulation import simulate as simulate
     from lossyloop.study.sweeping import sweep as sweep
     from lossyloop.summary import Summary as Summary
-
-__version__ = "0.1.0"
 
 _HOMES = {
     "Controller": "controller.controller",
@@ -57,7 +56,7 @@ _HOMES = {
     "write_scenario": "identification.starter",
 }
 
-__all__ = ["InputError", "NotStabilizable", *_HOMES]
+__all__ = ["InputError", "NotStabilizable", "__version__", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

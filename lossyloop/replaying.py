@@ -10,7 +10,6 @@ from itertools import pairwise
 from typing import Any
 
 from lossyloop.controller import learners
-from lossyloop.controller.learner import Plan, Situation
 from lossyloop.controller.node import NONE, ControllerNode
 from lossyloop.core.encoding import Keyed
 from lossyloop.core.errors import InputError
@@ -59,12 +58,12 @@ class _Player:
 
     def __init__(self, node: ControllerNode) -> None:
         self._node = node
-        self._waiting: tuple[Future[Plan], Plan] | None = None
+        self._waiting: tuple[Future[Any], Any] | None = None
         if node.plant.real_time:
             node.controller.submit = self._submit
 
-    def _submit(self, plan: Callable[[Situation], Plan], now: Situation) -> Future[Plan]:
-        self._waiting = Future(), plan(now)
+    def _submit(self, plan: Callable[[Any], Any], task: Any) -> Future[Any]:
+        self._waiting = Future(), plan(task)
         return self._waiting[0]
 
     def play(self, rows: Rows) -> tuple[int, int | None]:

@@ -12,7 +12,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from lossyloop import __version__
 from lossyloop.channel.faults.replay import Replay
 from lossyloop.controller import learners
 from lossyloop.controller.estimate import Estimate
@@ -20,6 +19,7 @@ from lossyloop.core.encoding import to_json, to_plain, to_toml
 from lossyloop.core.errors import InputError
 from lossyloop.core.record import FORMAT, Part
 from lossyloop.core.stopping import Ending
+from lossyloop.core.version import __version__
 from lossyloop.scenario import Scenario, load_scenario
 from lossyloop.summary import Summary, summarise
 from lossyloop.tally import Tally
@@ -67,7 +67,7 @@ def claim_folder(folder: Path, scenario: Scenario, run: str, *, shared: bool = F
 
 def _store_scenario(folder: Path, scenario: Scenario) -> None:
     """With the defaults that a later release might change filled in, and its traces beside it."""
-    controller, traces = scenario.controller, {}
+    controller, traces = scenario.controller, dict[Path, str]()
     for conditions in scenario.channel.conditions:
         if Replay in conditions and (path := conditions[Replay].path) not in traces:
             traces[path] = f"trace-{len(traces)}{path.suffix}"

@@ -64,6 +64,6 @@ def _estimate_history(part: Part, outputs: int) -> dict[str, Any]:
             shape = (outputs, outputs) if matrix == "A" else mean.shape
             for i, j in list(np.ndindex(shape))[:MAX_ENTRIES]:
                 entry = entries.setdefault(f"{matrix}[{i},{j}]", {"mean": [], "std": []})
-                entry["mean"].append(mean[i, j])
-                entry["std"].append(std[i, j])
+                entry["mean"].append(mean.item(i, j))
+                entry["std"].append(std.item(i, j))
     return {"step": ticks, "entries": entries}

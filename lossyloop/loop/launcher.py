@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
+from typing import Any
 
 from setproctitle import setproctitle
 
@@ -25,7 +26,7 @@ from lossyloop.loop.roles import ROLES, Job
 Role = Callable[[Job, Stop], Ending]
 
 # A fork shares the imports and kernels that the launcher has loaded, so a start takes milliseconds.
-_CONTEXT = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+_CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 _RESTARTED = ("channel", "controller")
 MAX_RESTARTS = 20  # within ten seconds
 
@@ -42,7 +43,7 @@ class Child:
     def result(self) -> Ending | InputError | None:
         """Of a process that has ended. None if it was killed."""
         with self._results, contextlib.suppress(EOFError):
-            return self._results.recv() if self._results.poll() else None  # type: ignore[no-any-return]
+            return self._results.recv() if self._results.poll() else None
         return None
 
     def interrupt(self) -> None:

@@ -9,7 +9,7 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
-from lossyloop import __version__
+from lossyloop.core.version import __version__
 from lossyloop.report.charts import Chart
 from lossyloop.report.drawing import render
 from lossyloop.report.sheets import write_csv

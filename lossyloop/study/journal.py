@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from lossyloop import __version__
 from lossyloop.core.encoding import to_json, to_plain
 from lossyloop.core.errors import InputError
+from lossyloop.core.version import __version__
 
 Result: TypeAlias = dict[str, Any]
 

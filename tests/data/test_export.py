@@ -183,6 +183,22 @@ def test_the_c_header_computes_the_controllers_input(tmp_path, on_drop):
     assert_allclose(np.array(numbers.split(), float), [*rows["u"].ravel(), 0, 0], atol=1e-12)
 
 
+def test_the_exported_law_holds_the_true_plant_at_the_setpoint(tmp_path):
+    A, B, offset = 0.9, 0.5, 2.0
+    scenario = {
+        "plant": {"A": A, "B": B, "offset": offset, "noise_std": 0.01},
+        "controller": {"learner": "ce"},
+        "run": {"setpoint": [30.0]},
+    }
+    lossyloop.simulate(scenario, out=tmp_path / "run")
+    model, x = learned_model(tmp_path / "run"), np.zeros(1)
+    for _ in range(200):
+        u = model.gain @ x + model.bias
+        x = A * x + B * u + offset
+    assert_allclose(x, 30, atol=0.05)
+    assert_allclose(model.A @ x + model.B @ u + model.offset, x, atol=0.05)
+
+
 def test_the_commands_take_a_run_to_a_table_and_back_to_a_model(tmp_path):
     def command(*arguments):
         return subprocess.check_output(

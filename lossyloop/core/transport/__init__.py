@@ -33,7 +33,7 @@ def _checked(address: str, keys: Keys | None) -> str:
     try:
         scheme, host, port = (parts := urlsplit(address)).scheme, parts.hostname, parts.port
     except ValueError:
-        scheme = host = port = None
+        scheme, host, port = "", None, None
     if scheme not in ("tcp", "udp") or not host or port is None or parts.username or parts.path:
         raise InputError(f"{address}: expected ipc://PATH, tcp://HOST:PORT or udp://HOST:PORT")
     host = {"localhost": "127.0.0.1", "*": "0.0.0.0"}.get(host, host)

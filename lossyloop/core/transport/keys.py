@@ -58,7 +58,7 @@ def _load(path: Path) -> tuple[bytes, bytes]:
     if not path.is_file():
         raise InputError(f"there is no key {path}; `lossyloop keys` makes them")
     try:
-        public, secret = (z85.decode(key or b"") for key in load_certificate(path))  # type: ignore[no-untyped-call]
+        public, secret = (z85.decode(key or b"") for key in load_certificate(path))
     except (ValueError, KeyError, struct.error):
         public = secret = b""
     if len(public) != 32 or (path.suffix == ".key_secret" and len(secret) != 32):

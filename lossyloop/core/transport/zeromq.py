@@ -40,7 +40,7 @@ class _Socket:
             self._socket.connect_timeout = 1000
         if keys:
             self._socket.curve_publickey, self._socket.curve_secretkey = keys.public, keys.secret
-        self._ready = [self._socket.get(zmq.FD)]
+        self._ready = [self._socket.fileno()]
 
     def _receive(self, timeout: float) -> bytes | None:
         if timeout < IDLE_S:
@@ -113,7 +113,7 @@ class ZeroMQHub(_Socket, Hub):
             self.close()
             fix = _IN_USE if error.errno == zmq.EADDRINUSE else ""
             raise InputError(
-                f"cannot listen on {address}: {zmq.strerror(error.errno)}{fix}"
+                f"cannot listen on {address}: {zmq.strerror(error.errno or 0)}{fix}"
             ) from None
         self.address = self._socket.get_string(zmq.LAST_ENDPOINT)
 
@@ -146,7 +146,7 @@ class _Doorman:
     def __init__(self, context: zmq.Context[Any], allowed: list[bytes]) -> None:
         from zmq.auth.thread import ThreadAuthenticator
 
-        self._allowed = {z85.encode(key) for key in allowed}  # type: ignore[no-untyped-call]
+        self._allowed = {z85.encode(key) for key in allowed}
         authenticator = ThreadAuthenticator(context)
         authenticator.start()
         authenticator.configure_curve_callback(credentials_provider=self)
