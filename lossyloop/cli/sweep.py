@@ -81,7 +81,7 @@ def sweep(
     if json:
         print_json(cells)
     else:
-        header, rows = cell_table(study.scores, cells)
+        header, rows = cell_table(study.scores, cells, brief=True)
         print_table(rows, header)
     for warning in warnings(study.scores):
         say(f"warning: {warning}")

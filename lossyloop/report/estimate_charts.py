@@ -103,11 +103,14 @@ def model_table(scenario: Scenario, last: Estimate) -> Table | None:
     lags = range(last.A.shape[1] // len(sensors))
     names = [f"{each.name}, {lag} back" if lag else each.name for lag in lags for each in sensors]
     noise = [None] * len(sensors) if last.noise_std is None else list(last.noise_std)
+    more = (
+        {"noise": noise} if last.offset is None else {"offset": list(last.offset), "noise": noise}
+    )
     rows = [
-        [sensor.name, *map(_with_error, mean[i], std[i]), number(noise[i], 3)]
+        [sensor.name, *map(_with_error, mean[i], std[i]), *(number(v[i], 3) for v in more.values())]
         for i, sensor in enumerate(sensors)
     ]
-    header = ["next", *names, *(actuator.name for actuator in actuators), "noise"]
+    header = ["next", *names, *(actuator.name for actuator in actuators), *more]
     caption = "The last estimate of [A B], with one standard deviation, and of the noise level."
     return Table("The model", caption, header, rows)
 

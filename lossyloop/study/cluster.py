@@ -1,8 +1,5 @@
 """Doing jobs on a Dask cluster. Only this machine writes to the study's folder."""
 
-import functools
-import pickle
-import sys
 import time
 from collections.abc import Generator
 from typing import Any
@@ -11,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossyloop.core.errors import InputError, RunCutShort
-from lossyloop.study.jobs import Jobs
+from lossyloop.study.jobs import Jobs, pack, unpack
 from lossyloop.study.journal import Journal, entry
 
 CHUNK_S = 0.3  # long enough to hide the scheduler's cost, and little to lose with a worker
@@ -26,7 +23,7 @@ def run_on_cluster(
         import distributed
 
         # A task, where scattered data would be lost with the worker that held it.
-        study = client.submit(bytes, _pack(jobs), pure=False)
+        study = client.submit(bytes, pack(jobs), pure=False)
         pending: Any = distributed.as_completed(loop=client.loop)  # type: ignore[no-untyped-call]
         sent = done = 0
         size, threads, counted = 1, 1, 0.0
@@ -63,24 +60,6 @@ def _connect(address: str) -> Any:
         raise InputError(f"scheduler: no Dask scheduler answers at {address}: {error}") from None
 
 
-def _pack(jobs: Jobs) -> bytes:
-    """Classes from the user's files travel whole, since the workers do not have those files."""
-    import cloudpickle
-
-    for name, module in list(sys.modules.items()):
-        if name.startswith("lossyloop_plugin:"):
-            cloudpickle.register_pickle_by_value(module)
-    return bytes(cloudpickle.dumps(jobs))
-
-
-@functools.lru_cache(maxsize=1)
-def _unpack(study: bytes) -> Jobs:
-    """On a worker, what `_pack` made: a task's argument, which Dask would unpickle in any case."""
-    jobs: Jobs = pickle.loads(study)
-    jobs.prepare()
-    return jobs
-
-
 def _run_chunk(study: bytes, chunk: list[int]) -> tuple[list[bytes], float]:
-    jobs, started = _unpack(study), time.perf_counter()
+    jobs, started = unpack(study), time.perf_counter()
     return [entry(job, jobs.run(job)) for job in chunk], time.perf_counter() - started

@@ -1,8 +1,13 @@
 """What a study is to those who run it: numbered jobs, each with a small result."""
 
+import functools
+import pickle
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
+
+import cloudpickle
 
 from lossyloop.study.journal import Result
 
@@ -22,3 +27,19 @@ class Jobs(ABC):
     @abstractmethod
     def run(self, job: int) -> Result:
         """Do a job. The result goes through JSON: arrays come back as lists, and NaN as None."""
+
+
+def pack(jobs: Jobs) -> bytes:
+    """For a worker that is no fork. The user's classes travel whole, as it cannot import them."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("lossyloop_plugin:"):
+            cloudpickle.register_pickle_by_value(module)
+    return bytes(cloudpickle.dumps(jobs))
+
+
+@functools.lru_cache(maxsize=1)
+def unpack(packed: bytes) -> Jobs:
+    """Only for a worker's own argument, which came through pickle in any case."""
+    jobs: Jobs = pickle.loads(packed)
+    jobs.prepare()
+    return jobs

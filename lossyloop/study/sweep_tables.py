@@ -36,7 +36,7 @@ def describe(cell: Cell, keys: Collection[str]) -> str:
 
 
 def cell_table(
-    scores: list[Score], cells: list[dict[str, Any]]
+    scores: list[Score], cells: list[dict[str, Any]], brief: bool = False
 ) -> tuple[list[str], list[list[str]]]:
     """A header and rows. The rarer counts have a column only if there is something to count."""
     keys = list(dict.fromkeys(["learner", "drop_rate", *varied_keys(scores)]))
@@ -50,6 +50,8 @@ def cell_table(
         "optimal_cost": "optimum",
         "estimation_error": "model error",
     }
+    if brief:  # to fit a terminal
+        figures = {key: figures[key] for key in ("median_excess_cost", "growth", "mean_cost")}
     rows = [
         [
             *(shorten(value_name(cell[key]), 40) for key in keys),

@@ -10,6 +10,7 @@ import numpy as np
 
 from lossyloop.channel.faults.replay import Replay
 from lossyloop.controller import learners
+from lossyloop.core.stopping import Ending
 from lossyloop.loop.local import LocalLoop
 from lossyloop.optimum import Optimum, find_optimum
 from lossyloop.scenario import Scenario
@@ -17,6 +18,7 @@ from lossyloop.study.grid import Grid
 from lossyloop.study.jobs import Jobs
 from lossyloop.study.journal import Result
 from lossyloop.study.prior import draw_plant, require_proper_prior
+from lossyloop.summary import summarise
 
 POINTS_A_DECADE = 3  # of a curve; each costs as much as a few hundred ticks
 REHEARSAL_TICKS = 60
@@ -42,13 +44,12 @@ class Trials(Jobs):
         self.optima = [None if from_prior else find_optimum(each) for each in scenarios]
         self.definition = _define(grid) | {"plants from the prior": from_prior}
         for scenario, optimum in zip(scenarios, self.optima, strict=True):
-            _rehearsal(scenario, optimum)  # What a learner cannot take is refused before any work.
+            # What a learner cannot take is refused here, before any work.
+            LocalLoop(_with_stand_in(scenario), optimum=optimum)
 
     def prepare(self) -> None:
         for cell, optimum in zip(self.grid.cells, self.optima, strict=True):
-            loop = _rehearsal(cell.scenario, optimum)
-            loop.advance(REHEARSAL_TICKS)
-            loop.finish()
+            _simulate(_with_stand_in(cell.scenario), optimum, [REHEARSAL_TICKS])
 
     def run(self, job: int) -> Result:
         seed, index = divmod(job, len(self.grid.cells))
@@ -72,11 +73,10 @@ def _curve_ticks(steps: int) -> list[int]:
     return [*(round(steps / 10 ** (k / POINTS_A_DECADE)) for k in earlier), steps]
 
 
-def _rehearsal(scenario: Scenario, optimum: Optimum | None) -> LocalLoop:
-    """A user's learner runs only in its own runs; TSDE stands in for it here."""
-    if not _is_built_in(scenario.controller.learner):
-        scenario = scenario.override(learner="tsde")
-    return LocalLoop(scenario, optimum=optimum)
+def _with_stand_in(scenario: Scenario) -> Scenario:
+    """A user's learner runs only in its own runs; TSDE stands in for it in rehearsals."""
+    built_in = _is_built_in(scenario.controller.learner)
+    return scenario if built_in else scenario.override(learner="tsde")
 
 
 def _simulate(scenario: Scenario, optimum: Optimum | None, ticks: list[int]) -> Result:
@@ -88,7 +88,10 @@ def _simulate(scenario: Scenario, optimum: Optimum | None, ticks: list[int]) -> 
             break
         excess.append(loop.tally.excess_cost if loop.tally.optimum else math.nan)
         errors.append(_estimation_error(loop))
-    summary = loop.finish()
+    # As `loop.finish` does, but for the controller's notes, which take as long as 1,000 ticks.
+    loop.plant.record.flush()
+    learned = loop.controller.estimate, loop.controller.gain
+    summary = summarise(scenario, loop.ending or Ending(), loop.tally, *learned, 0.0)
     return {
         "status": summary.status if summary.status in STATUSES else "failed",
         "reason": summary.reason,

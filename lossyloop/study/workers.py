@@ -15,12 +15,11 @@ from numpy.typing import NDArray
 from setproctitle import setproctitle
 
 from lossyloop.core.errors import InputError, RunCutShort
-from lossyloop.study.jobs import Jobs
+from lossyloop.study.jobs import Jobs, pack, unpack
 from lossyloop.study.journal import Journal, entry
 
-# A fork shares the loaded kernels, and the classes of a notebook, which could not be pickled.
-_FORKS = sys.platform == "linux"
-_CONTEXT: Any = multiprocessing.get_context("fork" if _FORKS else "spawn")
+# A fork shares the loaded kernels, and does not run the user's script again.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 
 def run_here(jobs: Jobs, todo: NDArray[np.intp], journal: Journal) -> Generator[int]:
@@ -35,12 +34,14 @@ def run_in_workers(
 ) -> Generator[int]:
     """Each worker takes the next job and writes its result itself, so none waits for another."""
     jobs.prepare()
-    taken, errors = _CONTEXT.Value("q", 0), _CONTEXT.SimpleQueue()
+    context: Any = multiprocessing.get_context(START_METHOD)
+    taken, errors = context.Value("q", 0), context.SimpleQueue()
+    study = jobs if START_METHOD == "fork" else pack(jobs)
     running = {}
     try:
         for _ in range(count):
-            worker = _CONTEXT.Process(
-                target=_work, args=(jobs, todo, journal, taken, errors), daemon=True
+            worker = context.Process(
+                target=_work, args=(study, todo, journal, taken, errors), daemon=True
             )
             worker.start()
             running[worker.sentinel] = worker
@@ -62,15 +63,18 @@ def run_in_workers(
 
 
 def _work(
-    jobs: Jobs, todo: NDArray[np.intp], journal: Journal, taken: Any, errors: "SimpleQueue[Any]"
+    study: Jobs | bytes,
+    todo: NDArray[np.intp],
+    journal: Journal,
+    taken: Any,
+    errors: "SimpleQueue[Any]",
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which ends us.
     setproctitle("lossyloop worker")
     threading.Thread(target=_follow_parent, daemon=True).start()
     finished = b""
     try:
-        if not _FORKS:
-            jobs.prepare()
+        jobs = unpack(study) if isinstance(study, bytes) else study
         while True:
             with taken.get_lock():
                 journal.append(finished)

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from lossyloop.core.errors import InputError, RunCutShort
+from lossyloop.core.plugins import load_class
 from lossyloop.study.jobs import Jobs
 from lossyloop.study.runner import run_jobs
 from lossyloop.study.statistics import MeanCurve, checkpoints
@@ -45,6 +46,19 @@ def test_each_job_is_done_once_and_comes_back_in_order(tmp_path, workers):
     assert jobs.done() == list(range(200))
     assert shown == sorted(shown)
     assert shown[-1] == 200
+
+
+def test_workers_that_are_not_forked_get_the_users_classes(tmp_path, monkeypatch):
+    monkeypatch.setattr("lossyloop.study.workers.START_METHOD", "spawn")
+    (source := tmp_path / "mine.py").write_text(
+        "from lossyloop.study.jobs import Jobs\n"
+        "class Mine(Jobs):\n"
+        "    count, definition = 3, {}\n"
+        "    def prepare(self): pass\n"
+        "    def run(self, job): return {'job': job}\n"
+    )
+    jobs = load_class(f"{source}:Mine")()
+    assert list(run_jobs(jobs, workers=2)) == [{"job": job} for job in range(3)]
 
 
 def test_a_journal_cut_at_any_byte_resumes_with_only_what_it_lacks(tmp_path):
