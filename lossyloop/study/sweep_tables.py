@@ -51,7 +51,7 @@ def cell_table(
         "estimation_error": "model error",
     }
     if brief:  # to fit a terminal
-        figures = {key: figures[key] for key in ("median_excess_cost", "growth", "mean_cost")}
+        figures = {key: figures[key] for key in ("median_excess_cost", "mean_cost")}
     rows = [
         [
             *(shorten(value_name(cell[key]), 40) for key in keys),
