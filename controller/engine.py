@@ -10,8 +10,9 @@ from lossyloop.controller.adaptation.recent import Recent
 from lossyloop.controller.adaptation.review import next_review
 from lossyloop.controller.fit import Fit, Form, Givens, new_fit
 from lossyloop.controller.learner import FOREVER, Plan, Situation
+from lossyloop.controller.leash import needs_leash, slacken
 from lossyloop.controller.losses import estimate_chain
-from lossyloop.controller.memory import PINCH, PINCHED, TRIM, Status, carry_memory, new_memory
+from lossyloop.controller.memory import PINCH, PINCHED, SAFE, TRIM, Status, carry_memory, new_memory
 from lossyloop.controller.planner import Inspection, Outcome, Planner, Task
 from lossyloop.controller.tick import begin_episode
 from lossyloop.controller.tracking import FASTEST, Law
@@ -48,7 +49,7 @@ class Engine:
         self._law: Law | None = None
         self._review_at = self._aim_at = FOREVER
         self._aimed_at, self._quiet_ticks, self._adapts = 0, QUIET_TICKS[0], False
-        self._model_expires = -1
+        self._model_expires, self._leashed = -1, needs_leash(givens)
         limited = any(abs(limit) < np.inf for limit in actuators.input_min + actuators.input_max)
         if settings.adapt or settings.learner_name == "auto" or limited or fit.form.constant:
             self._adapt()
@@ -85,10 +86,7 @@ class Engine:
         if self._law:
             self._set_feed(self._law)
             # The trim was for the old one, and the way to the new one may be at a limit.
-            inputs = self.memory.inputs
-            inputs[PINCH] = PINCHED
-            if self._status["rows"] > self._aimed_at + AIM_TICKS[0] or not self._law.settled:
-                inputs[TRIM] *= np.isinf(inputs[1] - inputs[0])
+            self.memory.inputs[TRIM], self.memory.inputs[PINCH] = 0.0, PINCHED
         if self._law or setpoint.any():
             self._aim_at = self._aimed_at + AIM_TICKS[0] if self._law else 0
             self._status["tend_at"] = min(self._status["tend_at"], self._aim_at)
@@ -137,9 +135,12 @@ class Engine:
             rows, self._law = int(self._status["rows"]), law
             self._status["rate"], self._status["delivery"] = law.rate, law.delivery
             self._set_feed(law)
+            self.memory.inputs[:SAFE] = law.limits
             settled = law.settled and law.setpoint is self._target
             wait = min(AIM_TICKS[0] + rows // 8, AIM_TICKS[1]) if settled else AIM_TICKS[0]
             self._aimed_at, self._aim_at = rows, rows + wait
+        if self._leashed and self._adapts:
+            self._leashed = slacken(self.memory, self.givens, law.probe if law else None)
         self._status["tend_at"] = min(self._review_at, self._aim_at)
         self.plans += 1
 

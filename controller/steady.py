@@ -34,6 +34,7 @@ class Response(NamedTuple):
             return None
         if not np.isfinite(doubt.sum() + inverse.sum()):
             return None
+        doubt *= 1 + 4 / max(belief.freedom - 2, 1e-3)  # The noise level is in doubt too.
         noise_std = np.sqrt(belief.noise_variance)
         return cls(inverse[:, :n], inverse[:, n:], balance[n:], noise_std, doubt)
 

@@ -27,6 +27,8 @@ from lossyloop.core.jit import kernel, tick_kernel
 LOST, DELIVERED, UNREPORTED, BY_INPUT = 1, 0, -1, -2
 """What became of the last command. BY_INPUT: lost if the input is the one of a drop."""
 
+MAX_HASTE = 6.0  # a plant that is stuck shows no noise, so its offset can be followed faster
+
 CALM, PLAN_DUE, NOT_FINITE = 0, 1, 2
 """What a tick asks of its caller."""
 
@@ -94,7 +96,8 @@ def _learn(memory: Memory, y: Vector, applied: Vector) -> None:
         row[1 + N + j] = applied[j]
     for j in range(len(y)):
         row[1 + N + m + j] = y[j]
-    follow(memory.point, row, memory.factor[0, 0], status.rate)
+    haste = min(1 + status.still / RESTING, MAX_HASTE) if status.still >= RESTING else 1.0
+    follow(memory.point, row, memory.factor[0, 0], haste * status.rate)
     if status.still >= RESTING:  # It would only make the noise seem less than it is.
         return
     shrinkage = absorb(memory.factor, row, 1.0)

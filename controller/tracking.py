@@ -30,6 +30,8 @@ class Law(NamedTuple):
     setpoint: Vector
     rate: float
     delivery: float
+    probe: Vector  # the size of the steps that are in the feed
+    limits: Matrix  # the lowest and highest input
     settled: bool  # False while it needs a fresh look every few ticks
 
 
@@ -78,9 +80,13 @@ class Tracker:
             steer = steer + solution.correction @ (self._select[:, :n] - response.to_push @ steer)
             sure = sum(solution.met[:3]) >= min(self._m, len(chosen) or 1)
             self._move_anchor(push, feed @ point, point)
-        feed[:, 0] += self._probe.push(now, steady, sure) - (1 - delivery) * self._safe
+        probe = self._probe.push(now, steady, sure)
+        feed[:, 0] += probe - (1 - delivery) * self._safe
+        limits = self._probe.narrow(now, point, point[-n:] - setpoint)
         rate, settled = _rate(now, gain), not (pinned or self._probe.is_on)
-        return Law(feed / delivery, steer / delivery, setpoint, rate, delivery, settled)
+        return Law(
+            feed / delivery, steer / delivery, setpoint, rate, delivery, abs(probe), limits, settled
+        )
 
     def _solve(
         self, now: Situation, response: Response, resting: Vector, chosen: Vector, delivery: float
@@ -99,7 +105,8 @@ class Tracker:
             excess = np.abs(state[n:] - state[n:].clip(*limits)) / self._unit
             excess[pins] = 0.0
             if not excess[j := int(excess.argmax())] or not solution.met[1]:
-                report = report or self._conflict(response, state)
+                if solution.met[1] or solution.met[2] == self._m:
+                    report = report or self._conflict(response, state)
                 break
             i = max(held, key=lambda i: abs(effect[n + j, i]) / self._weight[i])
             report = report or self._shortfall(i, j, state[n + j], limits[:, j], delivery)

@@ -3,21 +3,26 @@
 Nothing is forgotten without evidence, so a rig that sits still keeps all that it knew.
 """
 
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from lossyloop.controller.adaptation.orders import peakedness
-from lossyloop.controller.adaptation.recent import Recent
+from lossyloop.controller.adaptation.orders import MARGIN, peakedness
+from lossyloop.controller.adaptation.recent import Indices, Recent
 from lossyloop.controller.adaptation.watch import improbable
 from lossyloop.controller.fit import Era, Fit, Givens, fade, new_fit
-from lossyloop.controller.posterior import absorb_rows
+from lossyloop.controller.posterior import CERTAIN, absorb_rows
 from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.layout import Layout
 
 RARITY = 11.0
 MAX_SAMPLES = 1024  # how far back a change is looked for
 MAX_ERAS = 8
-KEEPS = 4.0 ** -np.arange(13)  # the weights that the older data may keep
+WORSE = 2.0  # with a history, how many times larger the squared errors have to become
+KEEPS = [4.0**-k for k in range(13)]  # the weights that the older data may keep
+PART = 10  # samples a column: what they are worth to a learner, once a part of θ has moved
 
 
 class Change(NamedTuple):
@@ -50,40 +55,78 @@ def find_change(recent: Recent, fit: Fit) -> Change | None:
     )
     if not evidence[best] > needed[spent[best]] * (peakedness(errors) if len(errors) else 1.0):
         return None
+    if layout.history:  # It only approximates the plant, and a little differently in each regime.
+        older = before[best] / (fit.samples - best - 1 - columns)
+        if ((whole - before[best]) / (best + 1) < WORSE * older).all():
+            return None
     return Change(int(numbers[-1 - best]), split[best] / freedom[best])
 
 
 def apply_change(recent: Recent, fit: Fit, change: Change, givens: Givens, rate: float) -> Fit:
-    """Keep the older data at the weight that makes the newer most likely. A new load keeps all."""
-    samples, _ = recent.samples(fit.form.layout, change.start)
+    """Keep as much of the older data as makes the newer most likely. A new load keeps all."""
+    layout, variance = fit.form.layout, change.noise_variance
+    samples, _ = recent.samples(layout, change.start)
     older, taken = fit.posterior.factor.copy(), samples[::-1].copy()
     taken[:, 0] = fit.form.constant
     _absorb(older, taken, -1.0)
-    n = len(change.noise_variance)
-    older[-1, -n:] = change.noise_variance * (fit.samples - len(samples))
-    keep = 0.0
+    keep, factor, count = 0.0, None, fit.samples - len(samples)
     if np.isfinite(older).all() and (older.diagonal()[1:-1] >= 0).all():
-        keep = min(KEEPS.tolist(), key=lambda k: _surprise(older, k, samples, change))
-    else:
-        older = np.zeros_like(older)
+        newer = np.zeros_like(older)
+        _absorb(newer, samples, 1.0)
+        keep, factor, count = min(
+            _candidates(older, layout, count),
+            key=lambda kept: _surprise(kept[1], newer, variance) + MARGIN * (kept[0] < 1),
+        )
     eras = (*fit.form.eras, Era(change.start, keep))[-MAX_ERAS:]
     changed = new_fit(givens, fit.form._replace(eras=eras, doubted=fit.form.doubted or keep < 1))
-    if keep:
-        changed.posterior.factor[:], changed.samples = older, fit.samples - len(samples)
-        changed.forget(keep)
+    if factor is not None:
+        factor[-1, -layout.outputs :] = variance * max(count - layout.columns, 1)
+        changed.posterior.factor[:], changed.samples = factor, count
     changed.absorb(samples, rate)
     changed.rows = recent.end
     return changed
 
 
-def _surprise(older: Matrix, keep: float, samples: Matrix, change: Change) -> float:
-    """−2 log of the samples' marginal likelihood, but for a constant."""
-    factor, n = older.copy(), len(change.noise_variance)
-    fade(factor, keep)
-    factor[-1, -n:], pivots = 0.0, factor.diagonal()[1:-1].copy()
-    residual = _absorb(factor, samples, 1.0)[-1] / change.noise_variance
+def _candidates(older: Matrix, layout: Layout, count: int) -> Iterator[tuple[float, Matrix, int]]:
+    """All of θ has moved, or only B, or only A: the weight, the factor, its worth in samples."""
+    for keep in KEEPS:
+        factor = older.copy()
+        fade(factor, keep)
+        yield keep, factor, int(keep * count)
+    fade(older, 1.0)
+    learned = np.flatnonzero(older.diagonal()[1:-1] < CERTAIN) + 1
+    for columns in (learned[learned > layout.first_input], learned[learned <= layout.first_input]):
+        for keep in KEEPS[1::2]:
+            worth = max(int(keep * count), min(count, PART * layout.columns))
+            yield keep, _loosened(older, columns, keep), worth
+
+
+def _loosened(factor: Matrix, columns: Indices, keep: float) -> Matrix:
+    """After a jump in these columns of θ, about which their data say `keep` of what they did.
+
+    The jump is regressed on as leading columns, which then drop out.
+    """
+    root, size = _root(factor), len(columns)
+    rows = np.block([[root[:, columns], root], [math.sqrt(keep) * root[:, columns], 0 * root]])
+    joint = np.zeros((size + len(factor), rows.shape[1]))
+    _absorb(joint, rows, 1.0)
+    return joint[size:, size:].copy()
+
+
+def _surprise(older: Matrix, newer: Matrix, noise_variance: Vector) -> float:
+    """−2 log of the marginal likelihood of the newer data, but for a constant."""
+    factor, n = older.copy(), len(noise_variance)
+    factor[-1], pivots = 0.0, older.diagonal()[1:-1]
+    residual = _absorb(factor, _root(newer), 1.0)[-1] / noise_variance
     growth = factor.diagonal()[1:-1][pivots > 0] / pivots[pivots > 0]
     return float(residual.sum() + n * np.log(growth).sum())
+
+
+def _root(factor: Matrix) -> Matrix:
+    """Rows that say as much about θ as all the data in a factor."""
+    root = factor[:-1].copy()
+    np.fill_diagonal(root, 1.0)
+    return root * np.sqrt(factor.diagonal()[:-1, None])
 
 
 def _absorb(factor: Matrix, samples: Matrix, weight: float) -> Matrix:

@@ -55,13 +55,11 @@ def describe_fit(
 
 def _found(layout: Layout, belief: Belief, givens: Givens) -> list[str]:
     notes, settings = [], givens.settings
-    delay = _delay(layout, givens)
-    if delay and settings.delay_steps is None:
-        if not (layout.history or givens.layout.memory):
-            delay = _mean_lag(layout, belief)
+    delay = _dead_time(layout, belief) - givens.layout.memory if _delay(layout, givens) else 0
+    if delay > 0 and settings.delay_steps is None:
         notes.append(
-            f"The input has a delay of about {delay:.2g} ticks, which is allowed for. To do so "
-            f"from the start, set controller.delay_steps = {delay:.2g}."
+            f"The input has a delay of about {_ticks(delay)}, which is allowed for. To do so "
+            f"from the start, set controller.delay_steps = {delay:g}."
         )
     if layout.history and settings.history is None:
         notes.append(
@@ -75,7 +73,7 @@ def _missing(form: Form, wanted: Form, givens: Givens) -> list[str]:
     notes, delay = [], _delay(wanted.layout, givens)
     if delay > _delay(form.layout, givens):
         notes.append(
-            f"The model does not fit: the input has a delay of up to {delay} ticks. "
+            f"The model does not fit: the input has a delay of up to {_ticks(delay)}. "
             f"Set controller.delay_steps = {delay}."
         )
     if wanted.layout.history > form.layout.history:
@@ -90,17 +88,30 @@ def _missing(form: Form, wanted: Form, givens: Givens) -> list[str]:
     return notes
 
 
+def _ticks(count: float) -> str:
+    return f"{count:g} tick{'s' * (count != 1)}"
+
+
 def _delay(layout: Layout, givens: Givens) -> int:
     return layout.memory - layout.history - givens.layout.memory
 
 
-def _mean_lag(layout: Layout, belief: Belief) -> float:
-    """Of the input's effect. Only the last two lags count, since the rest may be noise."""
-    effects = belief.mean[:, layout.first_input :] / np.sqrt(belief.noise_variance)[:, None]
-    by_lag = np.roll(np.split(effects, layout.memory + 1, axis=1), 1, axis=0)
-    sooner, both = by_lag[-2], by_lag[-2] + by_lag[-1]
-    shares = (sooner * both).sum(axis=0) / ((both**2).sum(axis=0) + 1e-300)
-    return max(round(layout.memory - float(shares.mean().clip(0, 1)), 1), 0.1)
+def _dead_time(layout: Layout, belief: Belief) -> float:
+    """The first lag at which the input has an effect; without a history, to a tenth of a tick."""
+    first, lags = layout.first_input, layout.memory + 1
+    effects = belief.mean[:, first:] / np.sqrt(belief.noise_variance)[:, None]
+    by_lag = np.roll(np.split(effects, lags, axis=1), 1, axis=0)
+    errors = np.roll(np.sqrt(belief.covariance.diagonal()[first:]).reshape(lags, 1, -1), 1, axis=0)
+    sizes = np.where(np.abs(by_lag) > 4 * errors, np.abs(by_lag), 0.0)
+    shares = sizes / (sizes.max(axis=0) + 1e-300)
+    lag = int((shares.max(axis=(1, 2)) > 0.05).argmax())
+    if layout.history and lag:  # A response that only starts gently is not a delayed one.
+        return lag * bool((np.abs(by_lag[lag - 1]) + 2 * errors[lag - 1] < 0.3 * sizes[lag]).any())
+    if layout.history or lag != lags - 2:
+        return lag
+    later, both = by_lag[-1], by_lag[-2] + by_lag[-1]
+    parts = (later * both).sum(axis=0) / ((both**2).sum(axis=0) + 1e-300)
+    return round(lag + float(parts.mean().clip(0, 1)), 1)
 
 
 def _nonlinear(recent: Recent, form: Form, givens: Givens) -> list[str]:
@@ -124,9 +135,7 @@ def _nonlinear(recent: Recent, form: Form, givens: Givens) -> list[str]:
 
 def _explains(samples: Matrix, terms: Matrix, numbers: np.ndarray, form: Form) -> float:
     n = form.layout.outputs
-    table = Table.of(
-        np.hstack([samples[:, :-n], terms, samples[:, -n:]]), numbers, form.eras, n, robust=False
-    )
+    table = Table.of(np.hstack([samples[:, :-n], terms, samples[:, -n:]]), numbers, form.eras, n)
     misfits, size = table.misfits(), table.triangle.shape[1] - n
     linear = size - terms.shape[1]
     return table.score(misfits, size, misfits[linear], linear)

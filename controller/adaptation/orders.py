@@ -21,7 +21,7 @@ WORTH = 0.004  # and the least share of the residual variance that it has to exp
 STRICT, HASTY = 22.0, 3.0  # the head start of the papers' form; see `Bounds.head_start`
 MARGIN = 4.0  # that of the form in use over any larger one
 MAX_HISTORY, MAX_DELAY = 10, 32  # that are searched for; fewer with many sensors or actuators
-MIN_FREEDOM = 3
+MIN_FREEDOM, FEW = 3, 48
 
 
 class Bounds(NamedTuple):
@@ -34,17 +34,16 @@ class Bounds(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Samples in the form of a triangle with the same Gram matrix."""
+    """Samples, and a triangle with the same Gram matrix that is quicker to fit."""
 
-    triangle: Matrix  # its columns: the regressors, the outputs
+    samples: Matrix  # weighted; their columns are the regressors, and then the outputs
+    triangle: Matrix
     outputs: int
     constants: int  # the first regressors: one for each era
     count: float  # how many Gaussian samples these are worth
 
     @classmethod
-    def of(
-        cls, samples: Matrix, numbers: Indices, eras: tuple[Era, ...], n: int, robust: bool = True
-    ) -> "Table":
+    def of(cls, samples: Matrix, numbers: Indices, eras: tuple[Era, ...], n: int) -> "Table":
         count, constants = float(len(samples)), 1
         if eras:
             era = np.searchsorted([era.start for era in eras], numbers, "right")
@@ -52,13 +51,18 @@ class Table(NamedTuple):
             levels = era[:, None] == np.unique(era)
             samples = np.hstack([levels, samples[:, 1:]]) * np.sqrt(weight)[:, None]
             count, constants = float(weight.sum()), levels.shape[1]
-        triangle = np.linalg.qr(samples, "r")
-        if robust and len(samples) > 2 * (size := samples.shape[1] - n):
-            scale = np.linalg.norm(triangle[:size, :size], axis=0) + 1e-300
-            theta = np.linalg.lstsq(triangle[:size, :size] / scale, triangle[:size, size:])[0]
-            errors = samples[:, size:] - samples[:, :size] @ (theta / scale[:, None])
-            count = min(count, size + (len(samples) - size) / peakedness(errors**2))
-        return cls(triangle, n, constants, count)
+        return cls(samples, np.linalg.qr(samples, "r"), n, constants, count)
+
+    def tempered(self, order: list[int]) -> "Table":
+        """With a count that allows for the long tails of the errors of a fit on these columns."""
+        n, size = self.outputs, len(order)
+        if len(self.samples) < 4 * size:
+            return self
+        scale = np.linalg.norm(self.triangle[:, order], axis=0) + 1e-300
+        theta = np.linalg.lstsq(self.triangle[:, order] / scale, self.triangle[:, -n:])[0]
+        errors = self.samples[:, -n:] - self.samples[:, order] @ (theta / scale[:, None])
+        worth = size + (len(errors) - size) / peakedness(errors**2)
+        return self._replace(count=min(self.count, max(worth, FEW)))
 
     def misfits(self, order: list[int] | None = None) -> Vector:
         """Σ log RSS over the outputs, for a fit on the first 0, 1, 2… regressors in this order."""
@@ -93,7 +97,7 @@ def looks_whole(recent: Recent, form: Form, head_start: float) -> bool:
         return False
     if len(samples) < n + m + 1 + MIN_FREEDOM:
         return True
-    table = Table.of(samples.take(_quick_order(n, m, delay), axis=1), numbers, (), n, robust=False)
+    table = Table.of(samples.take(_quick_order(n, m, delay), axis=1), numbers, (), n)
     misfits = table.misfits()[n + m : len(samples) - MIN_FREEDOM + 1][: 2 + n + delay * m]
     added = np.arange(len(misfits))
     scores = (len(samples) - n - m - added) * (misfits[0] - misfits) - PRICE * n * added
@@ -109,7 +113,7 @@ def best_form(recent: Recent, form: Form, bounds: Bounds) -> Form:
     table = Table.of(samples, numbers, form.eras, n)
     constants = list(range(table.constants))
     order = constants + _regressors(deep, form.layout, table.constants)
-    misfits, rival_size = table.misfits(order), len(order)
+    table, misfits, rival_size = table.tempered(order), table.misfits(order), len(order)
     if rival_size >= len(misfits):
         return form
     layout, best, rival = form.layout, 0.0, misfits[rival_size]

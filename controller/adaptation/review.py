@@ -32,7 +32,7 @@ def next_review(givens: Givens, form: Form, rows: int) -> int:
 
 
 def review(
-    recent: Recent, fit: Fit, givens: Givens, least: Layout, alarm: bool, rate: float
+    recent: Recent, fit: Fit, givens: Givens, stated: Layout, alarm: bool, rate: float
 ) -> Fit:  # fmt: skip
     """Returns `fit` itself where it stands.
 
@@ -40,11 +40,10 @@ def review(
     best form shows it too, and the form is then chosen again with the change allowed for.
     """
     settings = givens.settings
-    # Once ticks have left the ring, a rig at rest might seem to need less than it once showed.
-    least = fit.form.layout if recent.first > 0 else least
-    head_start = (
-        HASTY if is_wary(givens, fit.form, recent.end) and recent.end < WARY_TICKS else STRICT
-    )
+    # Once ticks are forgotten, the rest might seem to need less than the rig has shown.
+    least = fit.form.layout if recent.first > 0 or fit.form.eras else stated
+    early = recent.end < WARY_TICKS and is_wary(givens, fit.form, recent.end)
+    head_start = HASTY if early or least != stated else STRICT
     bounds = Bounds(least, settings.history is None, settings.delay_steps is None, head_start)
 
     def reformed(fit: Fit) -> Fit:
