@@ -1,6 +1,6 @@
 """The standard trial: `auto` against the best published learner on each plant.
 
-    python -m benchmarks.trial --plants published,held_out --seeds 1000
+    python -m benchmarks.trial --plants published,held_out --seeds 200 --auto-seeds 1000
 
 Each learner is told Q, R, the drop rate, the noise level and one poor but stabilising gain. The
 published ones begin with 50 ticks of that gain and unit dither. The score is the excess cost.
@@ -62,18 +62,19 @@ def compare(ours: Vector, rivals: dict[str, Vector]) -> dict[str, float]:
     return {name: score(ours) / min(map(score, rivals.values())) for name, score in SCORES.items()}
 
 
-def print_table(costs: dict[str, dict[str, Vector]]) -> None:
-    """`costs` holds each learner's runs on each plant."""
+def print_table(costs: dict[str, dict[str, Vector]], seeds: int) -> None:
+    """`costs` holds each learner's runs on each plant. Only `seeds` of them are paired."""
     _print_row("plant", "auto's mean", "best rival", *SCORES, "diverged")
     _print_row(*["---"] * (len(SCORES) + 4))
     ratios = []
     for plant, runs in costs.items():
         rivals = {name: found for name, found in runs.items() if name != "auto"}
-        ours, best = runs["auto"], min(rivals, key=lambda name: rivals[name].mean())
+        ours, best = runs["auto"][:seeds], min(rivals, key=lambda name: rivals[name].mean())
         ratios.append(list(compare(ours, rivals).values()))
         _print_row(
             plant, f"{ours.mean():.4g}", f"{best} {rivals[best].mean():.4g}",
-            *(f"{ratio:.2f}" for ratio in ratios[-1]), np.isinf(ours).sum(),
+            *(f"{ratio:.2f}" for ratio in ratios[-1]),
+            f"{np.isinf(runs['auto']).sum()} of {len(runs['auto'])}",
         )  # fmt: skip
     _print_row("**geometric mean**", "", "", *(f"**{mean:.2f}**" for mean in gmean(ratios)), "")
 
@@ -90,26 +91,29 @@ def main(
     plants: Annotated[str, typer.Option(help="Of published, tuning, held_out.")] = "published",
     rivals: str = RIVALS,
     seeds: int = 200,
+    auto_seeds: Annotated[int, typer.Option(help="More seeds, to look for divergence.")] = 0,
     steps: int = 2000,
     drop_rate: float = 0.2,
     detuning: Annotated[float, typer.Option(help="The initial gain's factor on R.")] = 100.0,
     workers: Annotated[int | None, typer.Option(help="All cores by default.")] = None,
 ) -> None:
     """Print a table for each set of plants, with auto's scores over the best rival's."""
-    conditions, learners = Conditions(steps, drop_rate, detuning), ["auto", *rivals.split(",")]
+    conditions = Conditions(steps, drop_rate, detuning)
+    counts = {"auto": max(seeds, auto_seeds), **dict.fromkeys(rivals.split(","), seeds)}
     with ProcessPoolExecutor(workers) as pool:
         for group in plants.split(","):
             chosen = getattr(catalogue, group)()
             chosen = {name: each for name, each in chosen.items() if _is_feasible(each, drop_rate)}
             jobs = {
                 (name, learner): pool.submit(
-                    excess_costs, scenario(chosen[name], learner, conditions), seeds
+                    excess_costs, scenario(chosen[name], learner, conditions), counts[learner]
                 )
-                for name, learner in product(chosen, learners)
+                for name, learner in product(chosen, counts)
             }
             print(f"\n{group}: {seeds} seeds of {steps} ticks, drop rate {drop_rate}\n")
             print_table(
-                {name: {each: jobs[name, each].result() for each in learners} for name in chosen}
+                {name: {each: jobs[name, each].result() for each in counts} for name in chosen},
+                seeds,
             )
 
 

@@ -2,7 +2,7 @@
 
 That rules out the models on which learners go most wrong, such as one with the sign of a slow
 mode's response reversed. The mean-square spectral radius ρ is taken as linear in θ, so the
-posterior is a Gaussian cut by a plane, whose mean has a closed form.
+posterior is a Gaussian cut by a plane, whose moments have a closed form.
 """
 
 import math
@@ -11,7 +11,7 @@ import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.krylov import lost_share
-from lossyloop.core.linalg import add_multiple, copy, multiply, multiply_nt, transpose
+from lossyloop.core.linalg import copy, multiply, multiply_nt, transpose
 from lossyloop.core.linking import inner_kernel, separate_kernel
 from lossyloop.core.lyapunov import solve_lyapunov
 from lossyloop.core.policy import ROUGH, close, is_definite, open_loop
@@ -24,7 +24,7 @@ MISTAKEN = 1e-4  # the odds that the gain does not stabilise after all, so that 
 def assume_stabilised(
     theta: Matrix, spread: Matrix, unit: Vector, problem: Problem, gain: Matrix
 ) -> None:
-    """Move θ to its posterior mean, given that `gain` stabilises under independent drops."""
+    """Update θ and its rows' `spread`, given that `gain` stabilises under independent drops."""
     n, d = theta.shape
     slope, step = np.zeros((n, d)), np.zeros((n, d))
     radius, variance = _radius(theta, unit, problem, gain, slope), 0.0
@@ -36,8 +36,14 @@ def assume_stabilised(
     if not 0 < variance < math.inf:
         return
     margin = (1 - radius) / math.sqrt(variance)
-    density = math.exp(-margin * margin / 2) / math.sqrt(2 * math.pi * variance)
-    add_multiple(-density / (math.erfc(-margin / math.sqrt(2)) / 2 + MISTAKEN), step, theta)
+    chance = math.erfc(-margin / math.sqrt(2)) / 2 + MISTAKEN
+    shift = math.exp(-margin * margin / 2) / (math.sqrt(2 * math.pi) * chance)
+    narrowing = shift * (shift + margin) / variance
+    for i in range(n):
+        for j in range(d):
+            theta[i, j] -= step[i, j] * shift / math.sqrt(variance)
+            for k in range(d):
+                spread[i, j, k] -= narrowing * step[i, j] * step[i, k]
 
 
 @separate_kernel

@@ -25,7 +25,7 @@ from lossyloop.core.linking import inner_kernel, separate_kernel
 from lossyloop.core.problem import Problem
 from lossyloop.core.riccati import covariance, curvature, dynamics, solve
 
-TRUST = 10.0  # how hard an unproven model is held back from a large step off the initial gain
+TRUST = 7.0  # how hard an unproven model is held back from a large step off the initial gain
 SHRINKAGE = 0.12  # the same, for a step that is small beside its own error
 PAYBACK = 600.0, 2.3  # what is learned will serve for so many ticks, and so many more a sample
 INSTALMENTS = 3.0, 0.9  # likewise, the ticks to spread dither over, since κ is itself a guess

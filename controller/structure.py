@@ -23,7 +23,7 @@ OWN, COUPLING, INPUT = 0, 1, 2
 _CENTRE = np.array([[1.0, 0.95, 0.2, 0.0], [0.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0]])
 _WIDTH = np.array([[0.005, 0.1, 0.6, 3], [0.012, 0.08, 0.55, 4], [0.006, 0.38, 1.1, 5]])
 _DENSE = np.array([[3, 30, 947, 20], [3, 50, 942, 5], [3, 137, 820, 40]]) / 1000
-_SAMPLED = np.array([[60, 30, 9, 1], [42, 31, 25, 2], [56, 13, 30, 1]]) / 100
+_SAMPLED = np.array([[53, 35, 11, 1], [42, 31, 25, 2], [56, 13, 30, 1]]) / 100
 _ODDS = 3.0  # that a plant is of the sampled kind, before any data
 
 # A first, Gaussian, prior stands in for the other entries' mixtures while one entry is judged.
@@ -200,7 +200,7 @@ def _insist_on_effect(chance: Matrix, free: Vector, first: int, step: int) -> No
     for j in range(first, d, step):
         for i in range(n):
             others = min(math.exp(none) / chance[i, j, 0], 1.0)
-            chance[i, j, 0] *= (1 - others) ** 3
+            chance[i, j, 0] *= (1 - others) ** 5
             _normalise(chance[i, j])
 
 

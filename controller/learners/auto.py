@@ -20,10 +20,11 @@ class Manner(NamedTuple):
     foresight: float  # the planning horizon, in ticks for each sample
 
 
-WITH_GAIN = Manner(caution=0.17, budget=0.42, foresight=8.0)
+WITH_GAIN = Manner(caution=0.17, budget=0.55, foresight=8.0)
 WITHOUT_GAIN = Manner(caution=0.4, budget=4.0, foresight=0.5)  # the plant may be running away
 
-EPISODE = 0.15  # an episode adds at most this share to the samples
+EPISODE = 0.1  # an episode adds at most this share to the samples
+CUTS = 2  # once the least stable mode has been put right, another may be at the edge
 UNTOLD = 8.0  # dither's budget is divided by about this while the noise level is a guess
 MAX_REACH = 0.25  # the share of an input's reach that dither may take
 DITHER_ROWS = 32, 512  # enough to stay random while a late plan is awaited; few enough to be quick
@@ -56,7 +57,7 @@ class Auto(Learner):
         problem, prior, columns = now.problem, self.setup.prior, self._columns
         unit = _units(root, noise_variance, samples, float(freedom), columns, problem.Q, problem.R)
         theta, spread = refine(mean, root, unit, _modest(unit, self._initial, columns), columns)
-        if len(self._initial):
+        for _ in range(CUTS if len(self._initial) else 0):
             assume_stabilised(theta, spread, unit, problem, self._initial)
         if self._boxed:
             confine(theta, root, prior.low, prior.high)

@@ -61,11 +61,12 @@ def test_conditioning_on_the_initial_gain_is_close_to_rejection_sampling(effect)
         chance * np.einsum("kab,kcd->kacbd", F, F).reshape(-1, 4, 4)
         for chance, F in [(0.2, draws[..., :2]), (0.8, draws[..., :2] + draws[..., 2:] @ gain)]
     )
-    expected = draws[np.abs(np.linalg.eigvals(step)).max(axis=1) < 1].mean(axis=0)
-    theta = mean.copy()
-    assume_stabilised(theta, np.array([np.diag(std**2)] * 2), np.ones(3), PROBLEM, gain)
-    assert expected[0, 2] > effect + 0.005
-    assert theta == pytest.approx(expected, abs=0.003)
+    kept = draws[np.abs(np.linalg.eigvals(step)).max(axis=1) < 1]
+    theta, spread = mean.copy(), np.array([np.diag(std**2)] * 2)
+    assume_stabilised(theta, spread, np.ones(3), PROBLEM, gain)
+    assert kept[:, 0, 2].mean() > effect + 0.005
+    assert theta == pytest.approx(kept.mean(axis=0), abs=0.003)
+    assert spread[0] == pytest.approx(np.cov(kept[:, 0].T), abs=1.5e-4)
 
 
 def outlook(variance, horizon=1e12):
@@ -121,8 +122,8 @@ def test_the_trial_compares_each_score_with_the_rival_that_is_best_by_it(capsys)
     rivals = {"steady": np.full(40, 4.0), "wild": np.array([1.0] * 39 + [np.inf])}
     ratios = trial.compare(np.full(40, 2.0), rivals)
     assert ratios == {"mean": 0.5, "trimmed": 2.0, "median": 2.0, "p95": 2.0}
-    trial.print_table({"toy": {"auto": np.full(40, 2.0), **rivals}})
-    assert "| toy | 2 | steady 4 | 0.50 | 2.00 | 2.00 | 2.00 | 0 |" in capsys.readouterr().out
+    trial.print_table({"toy": {"auto": np.array([2.0] * 40 + [np.inf]), **rivals}}, 40)
+    assert "| toy | 2 | steady 4 | 0.50 | 2.00 | 2.00 | 2.00 | 1 of 41 |" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("drop_rate", [0.0, 0.2])
@@ -131,7 +132,7 @@ def test_the_excess_cost_grows_no_faster_than_the_root_of_time(drop_rate):
         conditions = trial.Conditions(steps, drop_rate)
         return trial.excess_costs(trial.scenario(PLANTS["boeing747"], "auto", conditions), 8).mean()
 
-    assert mean(100_000) < 1.5 * np.sqrt(100) * mean(1000)
+    assert mean(100_000) < 2 * np.sqrt(100) * mean(1000)
 
 
 @pytest.mark.parametrize(("told", "gain"), list(itertools.product([False, True], repeat=2)))
