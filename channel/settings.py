@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from lossyloop.channel.fate import Conditions, Context
 from lossyloop.channel.faults import FAULTS
 from lossyloop.core.errors import InputError
+from lossyloop.core.messages import MAX_LINKS
 from lossyloop.core.section import Section
 
-MAX_LINKS = 16
 MEASUREMENT = "measurement_"
 
 _COMMAND_KEYS = tuple(key for fault in FAULTS for key in fault.KEYS)

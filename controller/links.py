@@ -9,11 +9,11 @@ import numpy as np
 from lossyloop.controller.bandits import checks, tracking
 from lossyloop.core.errors import InputError
 from lossyloop.core.jit import bind
+from lossyloop.core.messages import MAX_LINKS
 from lossyloop.core.section import Section
 from lossyloop.core.seeds import stream
 
 METHODS = ("auto", "bandit", "contextual", "mdp")
-MAX_LINKS = 16
 
 
 class LinkChooser:

@@ -12,6 +12,7 @@ from lossyloop.core.arrays import MAX_STATES
 VERSION = 1
 MAX_FRAME = 60_000  # bytes; it fits a UDP datagram
 MAX_LEAD = 256  # how many ticks ahead an input may be sent
+MAX_LINKS = 16
 
 Tick = Annotated[int, Meta(ge=0, le=2**53)]
 Size = Annotated[int, Meta(ge=1, le=MAX_STATES)]
@@ -55,7 +56,7 @@ class Welcome(Struct, array_like=True, tag="welcome"):
     """The other end is there. It is repeated, as a heartbeat."""
 
     plant: PlantInfo
-    links: Size = 1
+    links: Annotated[int, Meta(ge=1, le=MAX_LINKS)] = 1
     signals: bool = False
 
 

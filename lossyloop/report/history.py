@@ -10,8 +10,8 @@ from lossyloop.channel.fate import Fate
 from lossyloop.channel.node import MEASUREMENTS
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.record import Part, Rows
+from lossyloop.report.curves import checkpoints
 from lossyloop.runs import Run
-from lossyloop.study.statistics import checkpoints
 from lossyloop.tally import Tally
 
 TRACE_BINS = 400

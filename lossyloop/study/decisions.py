@@ -8,12 +8,12 @@ import numpy as np
 
 from lossyloop.controller.bandits import checks
 from lossyloop.core.errors import InputError
+from lossyloop.report.curves import MeanCurve, checkpoints
 from lossyloop.report.sheets import write_csv
 from lossyloop.report.text import number
 from lossyloop.study.bandits import DecisionProblem, Stopwatch
 from lossyloop.study.jobs import Jobs
 from lossyloop.study.journal import Result
-from lossyloop.study.statistics import MeanCurve, checkpoints
 
 MAX_STEPS, MAX_SEEDS = 10**9, 10**6
 COLUMNS = ("learner", "mean regret", "standard error", "median", "worst", "µs a decision")

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from lossyloop.core.arrays import Vector
+from lossyloop.report.curves import MeanCurve
 from lossyloop.study.grid import Cell
 from lossyloop.study.journal import Result
-from lossyloop.study.statistics import MeanCurve
 from lossyloop.study.trials import POINTS_A_DECADE, STATUSES
 
 TRIM = 0.1  # the share of the runs that the trimmed mean leaves out at each end

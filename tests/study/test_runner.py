@@ -11,9 +11,9 @@ import pytest
 
 from lossyloop.core.errors import InputError, RunCutShort
 from lossyloop.core.plugins import load_class
+from lossyloop.report.curves import MeanCurve, checkpoints
 from lossyloop.study.jobs import Jobs
 from lossyloop.study.runner import run_jobs
-from lossyloop.study.statistics import MeanCurve, checkpoints
 
 
 class Squares(Jobs):
