@@ -109,8 +109,8 @@ def bare_misses(rate_hz: int, ticks: int) -> float:
 def deadlines() -> Row:
     ours, bare = [], []
     for _ in range(3):
-        summary = run(random_scenario(12, 4, 3000), "--rate", 1000).json
-        ours.append((summary["missed_deadlines"] + summary["skipped_ticks"]) / summary["steps"])
+        summary = run(random_scenario(12, 4, 3000), "--rate", 1000, "--drop-rate", 0).json
+        ours.append((3000 - summary["delivered"] + summary["skipped_ticks"]) / summary["steps"])
         bare.append(bare_misses(1000, 3000))
     # The target is twice the bare echo's share, or under 0.1 %.
     floor = max(100 * statistics.mean(bare), 0.05)

@@ -39,6 +39,7 @@ def run_channel(
                 board.node.record = open_record(info)
             stop.check()
     except Exception as error:
+        stop.settle()
         if isinstance(error, Terminated) and info and info.real_time:
             board.ending = Ending.of(error)
         else:

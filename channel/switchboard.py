@@ -82,10 +82,10 @@ class Switchboard:
                     self.node.set_drop_rate(message.drop_rate)
                 return self._to(self._plant, message)
             case BadFrame(why=why):
-                self.rejected[why] += 1
-                return [(peer, encode(Waiting()))] if why == "wrong_version" else []
-        self.rejected["foreign"] += 1
-        return []
+                answer = [(peer, encode(Waiting()))] if why == "wrong_version" else []
+                return answer + self._reject(peer, why, now)
+        # A restarted channel hears the ends' packets before their next hello.
+        return self._reject(peer, "foreign", now) if self.has_begun else []
 
     def poll(self, now: float) -> Outbox:
         """Whatever is due: packets in real time, and heartbeats."""
@@ -120,10 +120,17 @@ class Switchboard:
         goodbye = Goodbye(self.info.run if self.info else "", status, self.ending.reason)
         return [sent for end in ends if done or not end.left for sent in self._to(end, goodbye)]
 
+    def _reject(self, peer: bytes | None, why: str, now: float) -> Outbox:
+        """Count a message and drop it. In lock-step all would wait for ever for an end's."""
+        self.rejected[why] += 1
+        if self._period or peer not in (self._plant.peer, self._controller.peer):
+            return []
+        role = "plant" if peer == self._plant.peer else "controller"
+        return self.end(Ending("peer_lost", f"the {role} sent a message that is {why}"), now)
+
     def _from_plant(self, run: str, frame: bytes | None, tick: int, now: float) -> Outbox:
         if self.info is None or run != self.info.run:
-            self.rejected["foreign"] += 1
-            return []
+            return self._reject(self._plant.peer, "foreign", now)
         self._plant.heard_at = now
         if not self._period:
             return self._to(self._controller, self.node.relay_measurement(frame, tick))
@@ -133,11 +140,9 @@ class Switchboard:
 
     def _from_controller(self, frame: bytes, command: Command, now: float) -> Outbox:
         if self.info is None or command.run != self.info.run:
-            self.rejected["foreign"] += 1
-            return []
+            return self._reject(self._controller.peer, "foreign", now)
         if command.link >= len(self.node.links) or command.tick > self.node.tick + MAX_LEAD:
-            self.rejected["malformed"] += 1
-            return []
+            return self._reject(self._controller.peer, "malformed", now)
         self._controller.heard_at = now
         if not self._period:
             return self._to(self._plant, self.node.relay_command(frame, command))
@@ -163,7 +168,7 @@ class Switchboard:
             return []
         if end.peer not in (None, peer):
             is_silent = self._period and now - end.heard_at > max(SILENT_S, 3 * self._period)
-            if not is_silent:
+            if not is_silent or (hello.plant and self.info and hello.run != self.info.run):
                 return self._turn_away(peer, hello.role, now)
         if hello.plant and self.info and hello.plant.run != self.info.run and self.node.tick:
             self._plant.peer = None

@@ -3,9 +3,12 @@
 import math
 import os
 import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
 
 from lossyloop.controller.checkpoint import save_checkpoint
 from lossyloop.controller.node import ControllerNode
@@ -28,6 +31,7 @@ def run_controller(seat: Seat, node: ControllerNode, checkpoint: Path) -> Ending
         seat.announce(Hello("controller", node.plant.run))
         (_serve_real_time if node.plant.real_time else _serve_lock_step)(seat, node, saver.tend)
     except Exception as error:
+        seat.stop.settle()
         ending = Ending.of(error)
         silently = node.plant.real_time and isinstance(error, Terminated)
     try:
@@ -52,7 +56,7 @@ def _serve_lock_step(seat: Seat, node: ControllerNode, tend: Callable[[], None])
 
 def _serve_real_time(seat: Seat, node: ControllerNode, tend: Callable[[], None]) -> None:
     period, overdue_at = node.plant.period_s or 0.0, math.inf
-    node.controller.submit = ThreadPoolExecutor(1, "planner", _yield_to_ticks).submit
+    node.controller.submit = _Background().submit
     sys.setswitchinterval(5e-5)  # so that the planner's Python never holds up a tick for long
     while True:
         delivery = seat.receive(min(overdue_at - seat.clock(), IDLE_S))
@@ -73,10 +77,27 @@ def _serve_real_time(seat: Seat, node: ControllerNode, tend: Callable[[], None])
             tend()
 
 
-def _yield_to_ticks() -> None:
-    """On Linux a thread has a priority of its own: let the planner have only spare time."""
-    if sys.platform == "linux":
-        os.nice(10)
+class _Background:
+    """One thread that plans. Unlike an executor's, it does not hold up the end of the process."""
+
+    def __init__(self) -> None:
+        self._tasks: SimpleQueue[tuple[Future[Any], Callable[[Any], Any], Any]] = SimpleQueue()
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def submit(self, plan: Callable[[Any], Any], task: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        self._tasks.put((future, plan, task))
+        return future
+
+    def _work(self) -> None:
+        if sys.platform == "linux":  # There a thread has a priority of its own.
+            os.nice(10)
+        while True:
+            future, plan, task = self._tasks.get()
+            try:
+                future.set_result(plan(task))
+            except Exception as error:
+                future.set_exception(error)
 
 
 class _Saver:

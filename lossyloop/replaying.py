@@ -29,16 +29,18 @@ class Replay(Keyed):
 def replay(folder: str | os.PathLike[str], learner: Any = None) -> Replay:
     """`learner` is needed for a run of your own class, since a record never holds code."""
     run = Run(folder)
-    if learner is None and run.about.learner not in learners.NAMES:
-        raise InputError(
-            f"this run's learner is {run.about.learner}; give it as --learner FILE.py:Class"
-        )
-    scenario, starts = run.scenario.override(learner=learner), list(run.controller.events("start"))
+    if learner is None and run.learner not in learners.NAMES:
+        raise InputError(f"this run's learner is {run.learner}; give it as --learner FILE.py:Class")
+    starts = list(run.controller.events("start"))
     if not starts:
         raise InputError(
             f"{folder} lacks the controller's part; copy its files from the controller's host"
         )
-    compared = 0
+    changes = {
+        "controller.learner": learner or run.learner,
+        "controller.options": starts[0]["options"],
+    }
+    scenario, compared = run.scenario_of("controller").replace(changes), 0
     spans = pairwise([*(start["row"] for start in starts), len(run.controller)])
     for start, span in zip(starts, spans, strict=True):
         welcome = decode(base64.b64decode(start["welcome"]))

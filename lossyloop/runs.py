@@ -1,5 +1,6 @@
 """A run's folder: making one, and reading it. All but the record is derived from the record."""
 
+import dataclasses
 import os
 import secrets
 import shutil
@@ -62,15 +63,24 @@ def claim_folder(folder: Path, scenario: Scenario, run: str, *, shared: bool = F
         if not (shared and mark.is_file() and run.encode() in mark.read_bytes()):
             raise refusal from None
     else:
-        _store_scenario(folder, scenario)
+        store_scenario(folder, scenario, "scenario")
 
 
-def _store_scenario(folder: Path, scenario: Scenario) -> None:
+def release_folder(folder: Path, *, remove: bool) -> None:
+    """After bad input, if nothing has run, leave the folder free for the next try."""
+    if not len(Part(folder, "plant")):
+        for path in folder.iterdir():
+            path.unlink()
+        if remove:
+            folder.rmdir()
+
+
+def store_scenario(folder: Path, scenario: Scenario, name: str) -> None:
     """With the defaults that a later release might change filled in, and its traces beside it."""
     controller, traces = scenario.controller, dict[Path, str]()
     for conditions in scenario.channel.conditions:
         if Replay in conditions and (path := conditions[Replay].path) not in traces:
-            traces[path] = f"trace-{len(traces)}{path.suffix}"
+            traces[path] = f"{name}.trace-{len(traces)}{path.suffix}"
             shutil.copyfile(path, folder / traces[path])
 
     def resolve(value: Any, key: str = "") -> Any:
@@ -87,7 +97,7 @@ def _store_scenario(folder: Path, scenario: Scenario) -> None:
         learner=controller.learner_name if built_in else None,
         options=dict(controller.options) or None if built_in else None,
     )
-    (folder / "scenario.toml").write_text(to_toml(resolve(to_plain(tables))), "utf-8")
+    (folder / f"{name}.toml").write_text(to_toml(resolve(to_plain(tables))), "utf-8")
 
 
 class Run:
@@ -114,6 +124,23 @@ class Run:
 
     @cached_property
     def scenario(self) -> Scenario:
+        """The plant's, with the channel and the controller that their own processes were given."""
+        channel, controller = self.scenario_of("channel"), self.scenario_of("controller")
+        plant = self.scenario_of("plant")
+        return dataclasses.replace(plant, channel=channel.channel, controller=controller.controller)
+
+    @property
+    def learner(self) -> str:
+        start = next(self.controller.events("start"), None)
+        return str(start["learner"]) if start else self.about.learner
+
+    def scenario_of(self, role: str) -> Scenario:
+        """A channel or controller that was started apart may have had other options."""
+        own = self.folder / f"{role}.toml"
+        return load_scenario(own) if own.exists() else self._shared_scenario
+
+    @cached_property
+    def _shared_scenario(self) -> Scenario:
         return load_scenario(self.folder / "scenario.toml")
 
     def summarise(self, ending: Ending | None = None, tally: Tally | None = None) -> Summary:
@@ -124,6 +151,8 @@ class Run:
                 tally.add_rows(rows)
         if self.plant.last_event("adjust") or self.channel.last_event("adjust"):
             tally.optimum = None  # it was for the scenario as written
+        if self.scenario.plant.real_time:
+            tally.missed = min(tally.missed + self._unanswered(), tally.steps - tally.delivered)
         end, learned = self.plant.last_event("end"), self.controller.last_event("estimate")
         if ending is None:
             unfinished = Ending("peer_lost", "the plant's record stops short")
@@ -140,7 +169,7 @@ class Run:
             Estimate.from_plain(learned["estimate"]) if learned else None,
             np.array(learned["gain"]) if learned else None,
             end["loop_seconds"] if end else self._recorded_seconds(),
-            learner=self.about.learner,
+            learner=self.learner,
             restarts=sum(max(count - 1, 0) for count in starts),
             rejected=rejected,
             notes=learned.get("notes") if learned else None,
@@ -148,6 +177,11 @@ class Run:
 
     def save_summary(self, summary: Summary) -> None:
         (self.folder / "summary.json").write_text(to_json(summary) + "\n", "utf-8")
+
+    def _unanswered(self) -> int:
+        """Measurements that had queued up, so that the controller sent no command for them."""
+        blocks = self.controller.blocks()
+        return sum(int(((rows["measured"] >= 0) & (rows["first"] < 0)).sum()) for rows in blocks)
 
     def _recorded_seconds(self) -> float:
         last = self.plant.read(max(len(self.plant) - 1, 0))

@@ -56,36 +56,10 @@ class Scenario:
             source = _replaced(source, key.split("."), value)
         return _read(source, self.name, self.folder)
 
-    def override(
-        self,
-        *,
-        learner: Any = None,
-        drop_rate: float | None = None,
-        steps: int | None = None,
-        seed: int | None = None,
-        rate_hz: float | None = None,
-        port: str | None = None,
-    ) -> "Scenario":
-        """A copy with the command line's options applied; None leaves a setting as it is."""
-        changes = {
-            "controller.learner": learner,
-            "channel.drop_rate": drop_rate,
-            "controller.drop_rate": None if self.controller.drop_rate is None else drop_rate,
-            "run.steps": steps,
-            "run.seed": seed,
-            "run.rate_hz": rate_hz,
-            "plant.port": port,
-        }
-        changes = {key: value for key, value in changes.items() if value is not None}
-        if rate_hz is not None:
-            changes["plant.period_s"] = None
-        if learner not in (None, self.controller.learner, self.controller.learner_name):
-            changes["controller.options"] = None  # they were the other learner's
-        if drop_rate is not None and len(self.channel.links) > 1:
-            raise InputError(
-                "--drop-rate: this scenario has several links; set each one's in the file"
-            )
-        return self.replace(changes) if changes else self
+    def override(self, **options: Any) -> "Scenario":
+        """A copy with the command line's options applied, as `load_scenario` takes them."""
+        source = _overridden(self.source, **options)
+        return self if source is self.source else _read(source, self.name, self.folder)
 
     def with_seed(self, seed: int) -> "Scenario":
         """Like `override(seed=...)`, without checking the rest again."""
@@ -96,19 +70,22 @@ class Scenario:
 ScenarioLike: TypeAlias = Scenario | Mapping[str, Any] | str | os.PathLike[str]
 
 
-def load_scenario(scenario: ScenarioLike) -> Scenario:
-    """Read and check a TOML file, a built-in scenario by name, or a dict of the same shape."""
+def load_scenario(scenario: ScenarioLike, **options: Any) -> Scenario:
+    """Read and check a TOML file, a built-in scenario by name, or a dict of the same shape.
+
+    `options` replace its `learner`, `drop_rate`, `steps`, `seed`, `rate_hz` or `port`.
+    """
     if isinstance(scenario, Scenario):
-        return scenario
+        return scenario.override(**options)
     if isinstance(scenario, Mapping):
-        return _read(scenario, "scenario", Path.cwd())
+        return _read(_overridden(scenario, **options), "scenario", Path.cwd())
     path = Path(scenario)
     if not path.is_file():
         if str(scenario) not in scenarios.NAMES:
             hint = suggest(str(scenario), scenarios.NAMES)
             raise InputError(f"{scenario} is neither a file nor a built-in scenario; {hint}")
         path = scenarios.path(str(scenario))
-    return _read(read_toml(path), path.stem, path.parent.resolve())
+    return _read(_overridden(read_toml(path), **options), path.stem, path.parent.resolve())
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -120,6 +97,35 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not in UTF-8; save it again with that encoding") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+def _overridden(
+    source: Mapping[str, Any], *, learner: Any = None, drop_rate: float | None = None,
+    steps: int | None = None, seed: int | None = None, rate_hz: float | None = None,
+    port: str | None = None,
+) -> Mapping[str, Any]:  # fmt: skip
+    """None leaves a setting as it is."""
+    top = Section("", source, _TABLES)
+    controller = top.table("controller", CONTROLLER_KEYS)
+    if drop_rate is not None and top.table("channel", CHANNEL_KEYS).get("links"):
+        raise InputError("--drop-rate: this scenario has links; set each one's in the file")
+    changes = {
+        "controller.learner": learner,
+        "channel.drop_rate": drop_rate,
+        "controller.drop_rate": drop_rate if "drop_rate" in controller else None,
+        "run.steps": steps,
+        "run.seed": seed,
+        "run.rate_hz": rate_hz,
+        "plant.port": port,
+    }
+    changes = {key: value for key, value in changes.items() if value is not None}
+    if rate_hz is not None:
+        changes["plant.period_s"] = None
+    if learner is not None and controller.get("learner", learner) != learner:
+        changes["controller.options"] = None  # they were the other learner's
+    for key, value in changes.items():
+        source = _replaced(source, key.split("."), value)
+    return source
 
 
 def _read(source: Mapping[str, Any], name: str, folder: Path) -> Scenario:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lossyloop.controller.checkpoint import load_checkpoint
+from lossyloop.core.stopping import Ending
 from lossyloop.loop.local import LocalLoop
 from lossyloop.scenario import ScenarioLike, load_scenario
 from lossyloop.summary import Summary
@@ -24,8 +25,12 @@ def simulate(
     `read` and `write`. `resume` is a saved controller. `overrides` are `learner`, `drop_rate`,
     `steps` and `seed`.
     """
-    scenario = load_scenario(scenario).override(**overrides)
+    scenario = load_scenario(scenario, **overrides)
     saved = None if resume is None else load_checkpoint(Path(resume))
     loop = LocalLoop(scenario, None if out is None else Path(out), rig=plant, saved=saved)
-    loop.advance(scenario.steps)
+    try:
+        loop.advance(scenario.steps)
+    except BaseException as error:
+        loop.finish(Ending.of(error))
+        raise
     return loop.finish()

@@ -53,7 +53,7 @@ def run_with_faults(
         folder = Path(scratch, "run")
         summary = simulate(
             loaded, out=folder, plant=plant, learner=learner, steps=steps, seed=seed,
-            drop_rate=faults.get("drop_rate") if "links" not in faults else None,
+            drop_rate=None if faults.get("links") else faults.get("drop_rate"),
         )  # fmt: skip
         run = open_run(folder)
         ticks, packets = run.plant.read(), run.channel.read()

@@ -1,15 +1,21 @@
 """A user's own plant: a Python class with `read()`, `write(u)` and perhaps `close()`."""
 
 import contextlib
+import signal
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from lossyloop.core.arrays import as_matrix
-from lossyloop.core.errors import InputError, Tripped
+from lossyloop.core.errors import InputError, RunCutShort, Tripped
+from lossyloop.core.stopping import locate
 from lossyloop.plant.device import Device, Reading
+from lossyloop.plant.safety import LARGEST
 from lossyloop.plant.settings import PlantSettings
+
+LEAST_PATIENCE_S = 0.5  # so that a busy host does not look like a hung call
 
 
 class CustomPlant(Device):
@@ -18,8 +24,10 @@ class CustomPlant(Device):
     def __init__(self, rig: Any, settings: PlantSettings) -> None:
         """`rig` is an instance, or a class that is made with no arguments."""
         self.sensors, self.actuators = len(settings.sensors), len(settings.actuators)
+        self._patience_s = 0.0
         if settings.real_time:
             self.switch_offset = self.write_by = settings.switch_offset or 0.5
+            self._patience_s = max(settings.command_timeout_s, LEAST_PATIENCE_S)
         self._safe = settings.actuation.safe_input
         self._applied: list[float] | None = None
         self._armed = self._closed = False
@@ -32,24 +40,29 @@ class CustomPlant(Device):
         self._armed = True
 
     def read(self) -> Reading:
-        with _blaming("the plant's read()", Tripped):
+        # Until the first write nothing is on, and a rig may be slow to wake.
+        with _blaming("the plant's read()"), _within(self._patience_s if self._applied else 0):
             x = self._rig.read()
             return Reading(None if x is None else _values(x, self.sensors), self._applied)
 
     def write(self, u: Sequence[float], fresh: bool) -> None:
-        with _blaming("the plant's write()", Tripped):
+        with _blaming("the plant's write()"), _within(self._patience_s):
             applied = self._rig.write(np.array(u))
             self._applied = _values(u if applied is None else applied, self.actuators)
+            if max(map(abs, self._applied)) > LARGEST**1.5:
+                raise InputError("the input is too large to be real")
 
     def close(self) -> None:
         if self._closed:
             return
         self._closed = True
-        if self._armed:
+        try:
+            if self._armed:
+                with _blaming("the actuators may still be on, since writing the safe input"):
+                    self._rig.write(np.array(self._safe))
+        finally:
             with contextlib.suppress(Exception):
-                self._rig.write(np.array(self._safe))
-        with contextlib.suppress(Exception):
-            self._rig.close()
+                self._rig.close()
 
 
 def _values(values: Any, size: int) -> list[float]:
@@ -57,8 +70,29 @@ def _values(values: Any, size: int) -> list[float]:
 
 
 @contextlib.contextmanager
-def _blaming(culprit: str, kind: type[Exception]) -> Iterator[None]:
+def _blaming(culprit: str, kind: type[Exception] = Tripped) -> Iterator[None]:
     try:
         yield
+    except RunCutShort:
+        raise
     except Exception as error:
-        raise kind(f"{culprit} failed: {type(error).__name__}: {error}") from error
+        cause = error if isinstance(error, InputError) else locate(error)
+        raise kind(f"{culprit} failed: {cause}") from error
+
+
+@contextlib.contextmanager
+def _within(seconds: float) -> Iterator[None]:
+    """Break into a call that hangs while an input is on. Windows has no such timer."""
+    if not seconds or sys.platform == "win32":
+        yield
+        return
+
+    def give_up(*_: object) -> None:
+        raise Tripped(f"a call of the plant class hung for {seconds:g} s, the command timeout")
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)

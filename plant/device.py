@@ -48,4 +48,4 @@ class Device(ABC):
         """Set this tick's input. Only a `fresh` one, from the controller, may renew a timeout."""
 
     def close(self) -> None:  # noqa: B027
-        """Leave the safe output and let go of the hardware. Safe to call twice; never raises."""
+        """Leave the safe output, or raise `Tripped`, and let go. It may be called twice."""

@@ -5,7 +5,7 @@ import math
 from lossyloop.core.errors import InputError, Interrupted, RunEnded
 from lossyloop.core.messages import Adjust, Delivery, encode
 from lossyloop.core.seat import Seat
-from lossyloop.core.stopping import Ending
+from lossyloop.core.stopping import INTERRUPTED, Ending
 from lossyloop.core.transport.base import IDLE_S
 from lossyloop.plant.device import Device
 from lossyloop.plant.node import PlantNode
@@ -24,6 +24,7 @@ def run_plant(seat: Seat, node: PlantNode, device: Device, steps: int) -> Ending
             started = seat.clock()
             (_run_real_time if node.info.real_time else _run_lock_step)(seat, node, device, steps)
         finally:
+            seat.stop.settle()
             seconds = 0.0 if started is None else seat.clock() - started
             device.close()
     except Exception as error:
@@ -102,7 +103,7 @@ def _listen(seat: Seat, node: PlantNode, timeout: float) -> bool:
         return True
     if isinstance(message, Adjust):
         if message.stop:
-            raise Interrupted("stopped by the user")
+            raise Interrupted(INTERRUPTED.reason)
         if message.setpoint is not None:
             node.change_setpoint(message.setpoint)
     return False

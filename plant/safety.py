@@ -13,6 +13,7 @@ from lossyloop.core.jit import tick_kernel
 from lossyloop.plant.settings import PlantSettings
 
 DIVERGENCE = 1e8  # times the scale of the noise and the start
+LARGEST = 1e50  # of any state, which keeps the inputs within what a message may hold
 
 
 class Guard(NamedTuple):
@@ -27,7 +28,7 @@ def new_guard(settings: PlantSettings, setpoint_scale: float) -> Guard:
     limits = settings.actuation
     inputs = np.array([limits.input_min, limits.input_max, limits.safe_input])
     scale = max(settings.model.scale, setpoint_scale) if settings.model else 0.0
-    bound = min(DIVERGENCE * (scale or 1.0), 1e99) if settings.model else 1e99
+    bound = min(DIVERGENCE * (scale or 1.0), LARGEST) if settings.model else LARGEST
     states = np.clip([settings.state_min, settings.state_max], -bound, bound)
     return Guard(inputs, states, inputs[2].copy(), limits.on_drop == "hold", settings.timeout_ticks)
 
@@ -68,4 +69,5 @@ def violation(settings: PlantSettings, sensor: int, value: float, tick: int) -> 
         return Tripped(
             f"{name} was {value:.6g} at tick {tick}, outside its limits of {low:g} to {high:g}"
         )
-    return Diverged(f"{name} passed 10⁸ times its noise and starting scale at tick {tick}")
+    size = "10⁸ times its noise and starting scale" if settings.model else f"{LARGEST:g}"
+    return Diverged(f"{name} passed {size} at tick {tick}")

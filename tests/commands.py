@@ -48,9 +48,9 @@ class Commands:
         (self.folder / name).write_text(to_toml(tables))
         return name
 
-    def start(self, *arguments, prefix=(), **options):
+    def start(self, *arguments, program=(sys.executable, "-m", "lossyloop"), **options):
         process = subprocess.Popen(
-            [*prefix, sys.executable, "-m", "lossyloop", *map(str, arguments)],
+            [*program, *map(str, arguments)],
             cwd=self.folder,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

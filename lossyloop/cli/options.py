@@ -1,5 +1,7 @@
 """The arguments and options that several commands share."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -35,11 +37,16 @@ Out = Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder for 
 NoReport = Annotated[bool, typer.Option("--no-report", help="Write no HTML report.")]
 
 
-def load_learner(learner: str | None) -> Any:
-    """A name as it is, and FILE.py:Class as that class."""
+def load_user_class(spec: str | None) -> type | None:
     from lossyloop.core.plugins import load_class
 
-    return load_class(learner) if learner and ":" in learner else learner
+    with redirect_stdout(sys.stderr):  # What it prints must not spoil --json.
+        return load_class(spec) if spec else None
+
+
+def load_learner(learner: str | None) -> Any:
+    """A name as it is, and FILE.py:Class as that class."""
+    return load_user_class(learner) if learner and ":" in learner else learner
 
 
 def prepare(scenario: str, learner: str | None = None, **overrides: Any) -> "Scenario":
@@ -48,4 +55,4 @@ def prepare(scenario: str, learner: str | None = None, **overrides: Any) -> "Sce
     from lossyloop.scenario import load_scenario
 
     announce_compilation(say)
-    return load_scenario(scenario).override(learner=load_learner(learner), **overrides)
+    return load_scenario(scenario, learner=load_learner(learner), **overrides)

@@ -1,5 +1,7 @@
 """`lossyloop plant`, `channel` and `controller`: one process each, started in any order."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,7 +9,7 @@ import typer
 
 from lossyloop.cli import options
 from lossyloop.cli.outcome import conclude, warn_past_limit
-from lossyloop.cli.terminal import EXIT_STATUS, JsonFlag, say
+from lossyloop.cli.terminal import EXIT_STATUS, JsonFlag, exit_at_once_on_ctrl_c, say
 
 if TYPE_CHECKING:
     from lossyloop.core.stopping import Ending
@@ -44,7 +46,7 @@ def plant(
     json: JsonFlag = False,
 ) -> None:
     """The plant, simulated or real. It keeps the clock, and prints the summary."""
-    from lossyloop.core.plugins import load_class
+    exit_at_once_on_ctrl_c()
     from lossyloop.loop.roles import Job
     from lossyloop.runs import Run
 
@@ -52,7 +54,7 @@ def plant(
         scenario, steps=steps, seed=seed, rate_hz=rate, port=port, drop_rate=drop_rate
     )
     warn_past_limit(loaded)
-    job = Job(loaded, address, out, rig=load_class(plant_class) if plant_class else None)
+    job = Job(loaded, address, out, rig=options.load_user_class(plant_class))
     ending = _serve("plant", job, keys)
     assert job.folder is not None
     record = Run(job.folder)
@@ -85,6 +87,7 @@ def controller(
     learner: options.Learner = None,
     drop_rate: options.DropRate = None,
     seed: options.Seed = None,
+    rate: options.Rate = None,
     resume: options.Resume = None,
     out: options.Out = None,
 ) -> None:
@@ -92,7 +95,7 @@ def controller(
     from lossyloop.controller.checkpoint import load_checkpoint
     from lossyloop.loop.roles import Job
 
-    loaded = options.prepare(scenario, learner, drop_rate=drop_rate, seed=seed)
+    loaded = options.prepare(scenario, learner, drop_rate=drop_rate, seed=seed, rate_hz=rate)
     saved = load_checkpoint(resume) if resume else None
     _exit(_serve("controller", Job(loaded, address, out, saved=saved), keys))
 
@@ -103,7 +106,7 @@ def _serve(role: str, job: "Job", keys: Path | None) -> "Ending":
     from lossyloop.loop.roles import ROLES
 
     job.keys = load_keys(keys, role) if keys else None
-    with Stop().on_signals() as stop:
+    with Stop().on_signals() as stop, redirect_stdout(sys.stderr):
         say(f"The {role} is waiting for the others at {job.address}")
         return ROLES[role](job, stop)
 

@@ -1,5 +1,7 @@
 """`lossyloop run`."""
 
+import sys
+from contextlib import redirect_stdout
 from functools import partial
 from typing import Annotated
 
@@ -7,7 +9,7 @@ import typer
 
 from lossyloop.cli import options
 from lossyloop.cli.outcome import conclude, warn_past_limit
-from lossyloop.cli.terminal import JsonFlag, progress_bar, say
+from lossyloop.cli.terminal import JsonFlag, exit_at_once_on_ctrl_c, progress_bar, say
 from lossyloop.core.errors import InputError
 
 app = typer.Typer()
@@ -33,8 +35,8 @@ def run(
     json: JsonFlag = False,
 ) -> None:
     """Start and supervise the plant, the channel and the controller."""
+    exit_at_once_on_ctrl_c()
     from lossyloop.controller.checkpoint import load_checkpoint
-    from lossyloop.core.plugins import load_class
     from lossyloop.loop.running import run_in_process, run_in_processes
     from lossyloop.runs import default_folder, new_run_id
 
@@ -48,7 +50,7 @@ def run(
     loaded = options.prepare(
         scenario, learner, drop_rate=drop_rate, steps=steps, seed=seed, rate_hz=rate, port=port
     )
-    rig = load_class(plant_class) if plant_class else None
+    rig = options.load_user_class(plant_class)
     saved = load_checkpoint(resume) if resume else None
     warn_past_limit(loaded)
     if live and not loaded.plant.real_time:
@@ -56,7 +58,7 @@ def run(
     run_id = new_run_id()
     folder = out or default_folder(run_id)
     start = run_in_process if in_process else partial(run_in_processes, extras=extras)
-    with progress_bar(loaded.name, loaded.steps) as progress:
+    with progress_bar(loaded.name, loaded.steps) as progress, redirect_stdout(sys.stderr):
         summary = start(loaded, folder, run_id, progress, rig=rig, saved=saved)
     report = None
     if not no_report and summary.status in ("completed", "diverged", "tripped") and summary.steps:

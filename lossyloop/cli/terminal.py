@@ -1,5 +1,7 @@
 """How commands talk: results on standard output, and all else on standard error."""
 
+import os
+import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -33,6 +35,11 @@ def print_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> No
     Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 200).print(table)
 
 
+def exit_at_once_on_ctrl_c() -> None:
+    """For while there is nothing to put in order. LLVM would swallow a `KeyboardInterrupt`."""
+    signal.signal(signal.SIGINT, lambda *_: os._exit(EXIT_STATUS["interrupted"]))
+
+
 @contextmanager
 def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that shows how many of `total` are done, where there is a terminal."""
@@ -40,10 +47,24 @@ def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
         yield lambda done: None
         return
     from rich.console import Console
+    from rich.markup import escape
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    # No refresh thread: the caller may fork.
-    with Progress(*columns, console=Console(stderr=True), auto_refresh=False) as bar:
-        task = bar.add_task(label, total=total)
-        yield lambda done: bar.update(task, completed=done, refresh=True)
+    # No refresh thread and no redirection, since the caller may fork.
+    bar = Progress(
+        *columns, console=Console(stderr=True), auto_refresh=False,
+        redirect_stdout=False, redirect_stderr=False,
+    )  # fmt: skip
+
+    def show(done: int) -> None:
+        if not bar.task_ids:  # only now, after whatever is said while starting
+            bar.start()
+            bar.add_task(escape(label), total=total)
+        bar.update(bar.task_ids[0], completed=done, refresh=True)
+
+    try:
+        yield show
+    finally:
+        if bar.task_ids:
+            bar.stop()

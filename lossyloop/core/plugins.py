@@ -11,6 +11,8 @@ from lossyloop.core.errors import InputError
 
 T = TypeVar("T")
 
+_PREFIX = "lossyloop_plugin:"
+
 
 def find_subclass(module: ModuleType, base: type[T]) -> type[T]:
     """The subclass of `base` that a module of ours defines."""
@@ -37,10 +39,21 @@ def load_class(spec: str) -> type:
     return found
 
 
+def pickle_whole(value: object) -> bytes:
+    """For a process that is no fork. Classes from users' files travel with their code."""
+    import cloudpickle
+
+    for name, module in list(sys.modules.items()):
+        if name.startswith(_PREFIX):
+            cloudpickle.register_pickle_by_value(module)
+    return bytes(cloudpickle.dumps(value))
+
+
 def _run_file(source: str) -> ModuleType:
-    name = f"lossyloop_plugin:{Path(source).resolve()}"
+    name = f"{_PREFIX}{Path(source).resolve()}"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, source)
+        sys.path.append(str(Path(source).resolve().parent))  # for the files beside it
         assert spec is not None
         assert spec.loader is not None
         sys.modules[name] = module = importlib.util.module_from_spec(spec)

@@ -34,7 +34,7 @@ class Seat:
         self.record = Recorder()  # flushed at each heartbeat
         self.welcome: Welcome | None = None
         self.rejected: Counter[str] = Counter()
-        self._stop = stop
+        self.stop = stop
         self._beat_at = self._welcomed_at = 0.0
         self._answered = False  # whether the channel has been heard at all
 
@@ -54,7 +54,7 @@ class Seat:
         """The next message that is for the node. Raises `RunCutShort` when the run is over."""
         frame = self.link.receive(timeout)
         message = None if frame is None else decode(frame)
-        self._stop.check()
+        self.stop.check()
         if type(message) is Delivery:
             if self.clock() >= self._beat_at:
                 self._beat(idle=False)

@@ -16,7 +16,7 @@ def suggest(word: str, known: Collection[str]) -> str:
     nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     if nearest:
         return f"did you mean {by_lower_case[nearest[0]]}?"
-    return f"expected one of {', '.join(known)}"
+    return f"expected one of {', '.join(known)}" if known else "there are none to set"
 
 
 class Section:

@@ -49,9 +49,10 @@ def record_controller(
 ) -> None:
     """Open the controller's part, with all that a replay needs to build the same node."""
     columns = controller_columns(welcome.plant, welcome.links if welcome.signals else 0)
-    node.record = open_part(
-        folder, "controller", welcome.plant.run, columns, welcome=encode(welcome), saved=saved
-    )
+    settings = node.controller.settings
+    start = {"learner": settings.learner_name, "options": settings.options, "saved": saved}
+    run = welcome.plant.run
+    node.record = open_part(folder, "controller", run, columns, welcome=encode(welcome), **start)
 
 
 def record_channel(folder: Path, run: str) -> Recorder:

@@ -4,6 +4,7 @@ import contextlib
 import json
 import multiprocessing
 import os
+import pickle
 import shutil
 import signal
 import socket
@@ -19,8 +20,9 @@ from typing import Any
 from setproctitle import setproctitle
 
 from lossyloop.core.errors import InputError, Terminated
+from lossyloop.core.plugins import pickle_whole
 from lossyloop.core.record import Part
-from lossyloop.core.stopping import PATIENCE_S, Ending, Stop
+from lossyloop.core.stopping import INTERRUPTED, PATIENCE_S, Ending, Stop
 from lossyloop.loop.roles import ROLES, Job
 
 Role = Callable[[Job, Stop], Ending]
@@ -34,21 +36,34 @@ MAX_RESTARTS = 20  # within ten seconds
 class Child:
     def __init__(self, name: str, role: Role, job: Job, core: int | None) -> None:
         self._results, theirs = _CONTEXT.Pipe(duplex=False)
+        self._result: Ending | InputError | None = None
+        self.grace_s = _grace_s(name, job)
+        cargo = job if _CONTEXT.get_start_method() == "fork" else pickle_whole(job)
         self.process = _CONTEXT.Process(
-            target=_run_child, args=(name, role, job, core, theirs, os.getpid())
+            target=_run_child, args=(name, role, cargo, core, theirs, os.getpid())
         )
         self.process.start()
         theirs.close()
 
-    def result(self) -> Ending | InputError | None:
-        """Of a process that has ended. None if it was killed."""
-        with self._results, contextlib.suppress(EOFError):
-            return self._results.recv() if self._results.poll() else None
-        return None
+    def result(self) -> Ending | None:
+        """None if it was killed, or is still running. Raises the bad input that ended it."""
+        with contextlib.suppress(EOFError):
+            if self._results.poll():
+                self._result = self._results.recv()
+        if isinstance(self._result, InputError):
+            raise self._result
+        return self._result
 
     def interrupt(self) -> None:
-        if self.process.pid and self.process.is_alive():
+        if self.process.is_alive():
             os.kill(self.process.pid, signal.SIGINT)
+            if sys.platform != "win32":
+                os.kill(self.process.pid, signal.SIGCONT)
+
+
+def _grace_s(name: str, job: Job) -> float:
+    """How long a process has to end before it is killed. Hardware may be slow to be made safe."""
+    return 10.0 if name == "plant" and (job.rig or job.scenario.plant.port) else 1.0
 
 
 def launch(
@@ -59,40 +74,42 @@ def launch(
 ) -> Ending:
     """Run a job whose folder is claimed. `extras` run beside the loop, and cannot end it."""
     assert job.folder is not None
-    roles, children, restarts = {**ROLES, **extras}, {}, list[float]()
-
-    core = _shared_core(job)
+    roles, children, core = {**ROLES, **extras}, dict[str, Child](), _shared_core(job)
+    folder = job.folder
 
     def start(name: str) -> None:
         children[name] = Child(name, roles[name], job, core if name in ROLES else None)
         pids = {name: child.process.pid for name, child in children.items()}
         with contextlib.suppress(OSError):
-            Path(job.folder or "", "processes.json").write_text(json.dumps(pids))
+            (folder / "processes.json").write_text(json.dumps(pids))
 
+    ending, restarts = None, list[float]()
     try:
         for name in roles:
             start(name)
-        while not stop.error:
+        while ending is None:
             wait([children[name].process.sentinel for name in ROLES], 0.1)
-            progress(len(Part(job.folder, "plant")))
-            for name in reversed(ROLES):
-                if (process := children[name].process).is_alive():
-                    continue
-                result, now = children[name].result(), time.monotonic()
+            if stop.error:
+                ending = INTERRUPTED
+            elif name := next((n for n in ROLES if not children[n].process.is_alive()), ""):
+                now, child = time.monotonic(), children[name]
                 restarts = [moment for moment in restarts if now - moment < 10] + [now]
                 can_restart = job.scenario.plant.real_time and len(restarts) <= MAX_RESTARTS
-                if result is None and can_restart and name in _RESTARTED:
+                if child.result() is None and can_restart and name in _RESTARTED:
                     start(name)
-                    continue
-                if isinstance(result, InputError):
-                    raise result
-                killed = f"the {name} process died (exit status {process.exitcode})"
-                return _conclude(children, name, result or Ending("peer_lost", killed))
-        return Ending("interrupted", "stopped by the user")
+                else:
+                    died = f"the {name} process died (exit status {child.process.exitcode})"
+                    ending = child.result() or Ending("peer_lost", died)
+                    children["plant"].process.join(PATIENCE_S)  # to hear of it, and to say why
+            progress(len(Part(folder, "plant")))
     finally:
+        stop.settle()
         _end_all(list(children.values()))
-        (job.folder / "processes.json").unlink(missing_ok=True)
-        progress(len(Part(job.folder, "plant")))
+        (folder / "processes.json").unlink(missing_ok=True)
+    progress(len(Part(folder, "plant")))
+    # How the plant ended counts most, unless it only heard that the run was over.
+    own = {name: children[name].result() for name in ROLES}["plant"]
+    return own if own and own.status not in ("peer_lost", "interrupted") else ending
 
 
 def _shared_core(job: Job) -> int | None:
@@ -105,41 +122,25 @@ def _shared_core(job: Job) -> int | None:
     return int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[36])
 
 
-def _conclude(children: dict[str, Child], first: str, ending: Ending) -> Ending:
-    """One process has ended. The others get a moment to notice, and to say why."""
-    deadline = time.monotonic() + PATIENCE_S
-    for name in reversed(ROLES):
-        children[name].process.join(max(deadline - time.monotonic(), 0))
-        if name != first and not children[name].process.is_alive():
-            result = children[name].result()
-            if isinstance(result, InputError):
-                raise result
-            if name == "plant" and result and result.status != "peer_lost":
-                ending = result
-    return ending
-
-
 def _end_all(children: list[Child]) -> None:
-    """Ask, then ask again, which breaks into a call that hangs, and then kill."""
-    for _ in range(2):
-        for child in children:
-            child.interrupt()
-        deadline = time.monotonic() + PATIENCE_S + 0.1
-        for child in children:
-            child.process.join(max(deadline - time.monotonic(), 0))
     for child in children:
+        child.interrupt()
+    asked_at = time.monotonic()
+    for child in sorted(children, key=lambda child: child.grace_s):
+        child.process.join(max(asked_at + child.grace_s - time.monotonic(), 0))
         child.process.kill()
         child.process.join()
 
 
 def _run_child(
-    name: str, role: Role, job: Job, core: int | None, results: Connection, launcher: int
+    name: str, role: Role, cargo: Job | bytes, core: int | None, results: Connection, launcher: int
 ) -> None:
     if sys.platform == "linux" and core is not None:
         os.sched_setaffinity(0, {core})
+    job = cargo if isinstance(cargo, Job) else pickle.loads(cargo)
     setproctitle(f"lossyloop {name}")
     os.dup2(2, 1)  # what a user's class prints must not spoil the launcher's --json
-    threading.Thread(target=_follow_launcher, args=(launcher, job.address), daemon=True).start()
+    threading.Thread(target=_follow_launcher, args=(launcher, name, job), daemon=True).start()
     result: Ending | InputError
     with Stop().on_signals() as stop:
         try:
@@ -152,18 +153,17 @@ def _run_child(
             with contextlib.suppress(OSError):
                 results.send(result)
         sys.stdout.flush()
-        os._exit(0)  # without waiting for a plan that is under way
+        os._exit(0)
 
 
-def _follow_launcher(launcher: int, address: str) -> None:
+def _follow_launcher(launcher: int, name: str, job: Job) -> None:
     """End this process if the launcher dies without having ended it."""
     while os.getppid() == launcher:
         time.sleep(0.1)
-    if address.startswith("ipc://"):
-        shutil.rmtree(Path(address.removeprefix("ipc://")).parent, ignore_errors=True)
-    for _ in range(2):
-        os.kill(os.getpid(), signal.SIGINT)
-        time.sleep(PATIENCE_S + 0.2)
+    if job.address.startswith("ipc://"):
+        shutil.rmtree(Path(job.address.removeprefix("ipc://")).parent, ignore_errors=True)
+    os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(_grace_s(name, job))
     os._exit(1)
 
 

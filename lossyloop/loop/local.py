@@ -28,7 +28,7 @@ from lossyloop.tally import Tally, TallyRecorder
 
 
 class LocalLoop:
-    """Call `advance` until it returns False, and then `finish`.
+    """Call `advance` until it returns False, and then `finish`, even after an error.
 
     The nodes pass each other the frames that three processes would. Where nothing but lost
     commands is in play, a `Batch` runs the same kernels without the frames.
@@ -86,9 +86,6 @@ class LocalLoop:
                 record.flush()
         except (RunCutShort, OSError) as error:
             self.ending = Ending.of(error)
-        except BaseException as error:
-            self.finish(Ending.of(error))
-            raise
         self._seconds += time.perf_counter() - started
         return self.ending is None and self.plant.steps < self.scenario.steps
 
@@ -98,8 +95,11 @@ class LocalLoop:
         return self.advance(done + 1 + min(done, int(0.1 * done / (self._seconds + 1e-6))))
 
     def finish(self, ending: Ending | None = None) -> Summary:
-        self._device.close()
         ending = self.ending or ending or Ending()
+        try:
+            self._device.close()
+        except RunCutShort as error:
+            ending = Ending.of(error)
         plant, node = self.plant, self.node
         ending = plant.record.finish(ending, plant.rejected, loop_seconds=self._seconds)
         if self.folder:

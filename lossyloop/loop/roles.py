@@ -15,7 +15,7 @@ from lossyloop.controller.process import run_controller
 from lossyloop.core import transport
 from lossyloop.core.errors import InputError
 from lossyloop.core.messages import Hello, PlantInfo
-from lossyloop.core.record import Recorder
+from lossyloop.core.record import Part, Recorder
 from lossyloop.core.seat import Seat
 from lossyloop.core.stopping import Ending, Stop
 from lossyloop.core.transport.keys import Keys
@@ -28,7 +28,7 @@ from lossyloop.loop.assembly import (
 from lossyloop.plant.devices import open_device
 from lossyloop.plant.node import PlantNode, describe_plant, plant_columns
 from lossyloop.plant.process import run_plant
-from lossyloop.runs import claim_folder, default_folder, new_run_id
+from lossyloop.runs import claim_folder, default_folder, new_run_id, release_folder, store_scenario
 from lossyloop.scenario import Scenario
 
 
@@ -43,10 +43,13 @@ class Job:
     rig: Any = None  # the class of the user's own plant
     saved: dict[str, Any] | None = None  # a controller to resume
     keys: Keys | None = None
+    apart: bool = True  # False under the launcher, where all three have one scenario
 
-    def claim(self, run: str) -> Path:
+    def claim(self, run: str, role: str) -> Path:
         self.folder = self.folder or default_folder(run)
         claim_folder(self.folder, self.scenario, run, shared=True)
+        if self.apart and role != "plant":
+            store_scenario(self.folder, self.scenario, role)
         return self.folder
 
 
@@ -60,16 +63,24 @@ def serve_plant(job: Job, stop: Stop) -> Ending:
     ):
         info = describe_plant(job.run, scenario.plant, device.switch_offset, scenario.setpoints)
         node = PlantNode(info, scenario.plant, scenario.setpoints, Recorder())
-        node.record = open_part(job.claim(job.run), "plant", job.run, plant_columns(info))
+        folder = job.claim(job.run, "plant")
+        node.record = open_part(folder, "plant", job.run, plant_columns(info))
         gc.freeze()  # so that no collection of all that was imported falls within a tick
-        return run_plant(
-            Seat(link, Hello("plant", job.run, info), stop), node, device, scenario.steps
-        )
+        seat = Seat(link, Hello("plant", job.run, info), stop)
+        try:
+            return run_plant(seat, node, device, scenario.steps)
+        except InputError:
+            if job.apart:
+                release_folder(folder, remove=False)
+            raise
 
 
 def serve_channel(job: Job, stop: Stop) -> Ending:
     def open_record(plant: PlantInfo) -> Recorder:
-        return record_channel(job.claim(plant.run), plant.run)
+        folder = job.claim(plant.run, "channel")
+        if adjusted := Part(folder, "channel").last_event("adjust"):  # before a restart
+            node.set_drop_rate(adjusted["drop_rate"])
+        return record_channel(folder, plant.run)
 
     with closing(transport.listen(job.address, job.keys)) as hub:
         node = ChannelNode(job.scenario.channel, job.scenario.seed, Recorder())
@@ -82,7 +93,7 @@ def serve_controller(job: Job, stop: Stop) -> Ending:
         seat = Seat(link, Hello("controller"), stop)
         welcome = seat.join()
         try:
-            folder = job.claim(welcome.plant.run)
+            folder = job.claim(welcome.plant.run, "controller")
             checkpoint = folder / FILE_NAME
             saved = load_checkpoint(checkpoint) if checkpoint.exists() else job.saved
             node = make_controller_node(job.scenario, welcome, saved)

@@ -1,7 +1,6 @@
 """A recorded run from start to summary, in three processes or one."""
 
 import contextlib
-import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,14 +11,14 @@ from lossyloop.channel.node import ChannelNode
 from lossyloop.core.errors import InputError
 from lossyloop.core.messages import Welcome
 from lossyloop.core.record import Recorder
-from lossyloop.core.stopping import Ending, Stop
+from lossyloop.core.stopping import INTERRUPTED, Ending, Stop
 from lossyloop.loop.assembly import make_controller_node
 from lossyloop.loop.launcher import Role, launch, private_address
 from lossyloop.loop.local import LocalLoop
 from lossyloop.loop.roles import Job
 from lossyloop.plant.devices import open_device
 from lossyloop.plant.node import PlantNode, describe_plant, plant_columns
-from lossyloop.runs import Run, claim_folder
+from lossyloop.runs import Run, claim_folder, release_folder
 from lossyloop.scenario import Scenario
 from lossyloop.summary import Summary
 from lossyloop.tally import Tally
@@ -37,12 +36,11 @@ def run_in_processes(
     claim_folder(folder, scenario, run)
     with Stop().on_signals() as stop, private_address() as address:
         try:
-            ending = launch(Job(scenario, address, folder, run, rig, saved), stop, progress, extras)
+            ending = launch(
+                Job(scenario, address, folder, run, rig, saved, apart=False), stop, progress, extras
+            )
         except InputError:
-            if not len(Run(folder).plant):  # Nothing ran, so leave --out free for the next try.
-                shutil.rmtree(folder)
-                if existed:
-                    folder.mkdir()
+            release_folder(folder, remove=not existed)
             raise
     record = Run(folder)
     record.scenario = scenario
@@ -58,10 +56,15 @@ def run_in_process(
 ) -> Summary:  # fmt: skip
     loop = LocalLoop(scenario, folder, run=run, rig=rig, saved=saved)
     with Stop().on_signals() as stop:
-        while not stop.error and loop.advance_briefly():
-            progress(loop.plant.steps)
-    progress(loop.plant.steps)
-    return loop.finish(Ending("interrupted", "stopped by the user") if stop.error else None)
+        try:
+            while not stop.error and loop.advance_briefly():
+                progress(loop.plant.steps)
+            ending = INTERRUPTED if stop.error else None
+        except Exception as error:  # of a user's class: the run ends as it would in three processes
+            ending = Ending.of(error)
+        stop.settle()
+        progress(loop.plant.steps)
+        return loop.finish(ending)
 
 
 def _load_kernels(scenario: Scenario) -> None:

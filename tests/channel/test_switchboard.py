@@ -69,6 +69,17 @@ def test_in_real_time_a_restarted_controller_gets_the_empty_seat():
     assert isinstance(exchange.send(b"reborn", Hello("controller"), 0.2)[b"reborn"], Welcome)
 
 
+def test_a_silent_plant_does_not_lose_its_run_to_another():
+    exchange = Exchange().connect()
+    assert exchange.send(b"second", exchange.hello("plant", "other"), 5.0) == {b"second": Waiting()}
+    assert exchange.board.ending is None
+
+
+def test_in_lock_step_a_bad_message_from_an_end_ends_the_run_instead_of_hanging_it():
+    answers = Exchange(None).connect().send(b"controller", Command("r", 0, 0, 0, [[1e200]]))
+    assert answers[b"plant"].reason == "the controller sent a message that is malformed"
+
+
 def test_in_lock_step_a_lost_peer_ends_the_run():
     exchange = Exchange(None).connect()
     assert opened(exchange.board.disconnected(b"controller", 0.1))[b"plant"].status == "peer_lost"

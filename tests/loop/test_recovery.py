@@ -82,7 +82,9 @@ def test_while_a_process_is_frozen_the_plant_is_safe(commands, tmp_path, victim)
     wait_for_safe_input(folder)
     os.kill(pid, signal.SIGCONT)
     wait_for_commands(folder)
-    assert stop(commands, launcher)["restarts"] == 0
+    summary = stop(commands, launcher)
+    assert summary["restarts"] == 0
+    assert summary["missed_deadlines"] >= 10
     assert replay(folder).identical
 
 
@@ -115,11 +117,19 @@ class Rig:
 def test_ctrl_c_leaves_the_safe_input_even_when_the_users_plant_hangs(commands, tmp_path):
     (tmp_path / "rig.py").write_text(HANGING_RIG)
     scenario = {
-        "plant": {"safe_input": 7, "on_drop": "hold"},
+        "plant": {"safe_input": 7, "on_drop": "hold", "command_timeout_s": 1000},
         "controller": {"learner": "fixed", "initial_gain": 2},
         "run": {"rate_hz": 50},
     }
     launcher = commands.launch(commands.scenario(scenario), "--plant-class", "rig.py:Rig", ticks=0)
     wait_until((tmp_path / "hung").exists)
     assert stop(commands, launcher)["status"] == "interrupted"
+    assert (tmp_path / "output").read_text() == "7.0"
+
+
+def test_a_hung_read_trips_the_run_and_leaves_the_safe_input(commands, tmp_path):
+    (tmp_path / "rig.py").write_text(HANGING_RIG)
+    file = commands.scenario({"plant": {"safe_input": 7}, "run": {"rate_hz": 50}})
+    arguments = file, "--plant-class", "rig.py:Rig", "--learner", "fixed", "--no-report"
+    assert "hung" in commands.json("run", *arguments, status=3)["reason"]
     assert (tmp_path / "output").read_text() == "7.0"

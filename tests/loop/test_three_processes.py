@@ -53,6 +53,19 @@ def test_the_three_commands_start_in_any_order(commands, tmp_path, order):
     assert_same_run(*(tmp_path / "runs").iterdir(), tmp_path / "alone")
 
 
+def test_started_apart_each_process_records_its_own_options(commands, tmp_path):
+    file, shared = (
+        commands.scenario(DOUBLE_INTEGRATOR),
+        ("--address", "ipc://channel", "--out", "run"),
+    )
+    commands.start("controller", file, "--learner", "ce", *shared)
+    commands.start("channel", file, "--drop-rate", 0.05, *shared)
+    summary = commands.json("plant", file, *shared)
+    alone = simulate(DOUBLE_INTEGRATOR, learner="ce", drop_rate=0.05)
+    assert (summary["learner"], summary["excess_cost"]) == ("ce", alone.excess_cost)
+    assert replay(tmp_path / "run").identical
+
+
 @pytest.mark.parametrize("victim", ["plant", "channel", "controller"])
 def test_started_apart_the_others_end_when_one_dies(commands, victim):
     file = commands.scenario(varied(STABLE, run={"steps": 10**9}))
@@ -121,6 +134,10 @@ def test_bad_input_exits_with_2_and_leaves_nothing(commands, tmp_path):
     assert result.returncode == 2
     assert "expected A and B" in result.stderr
     assert not (tmp_path / "run").exists()
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "link").symlink_to("empty")
+    assert "expected A and B" in commands.run("run", "scenario.toml", "--out", "link").stderr
+    assert not any((tmp_path / "empty").iterdir())
 
 
 @pytest.mark.parametrize("mode", [(), ("--in-process",)], ids=["three", "one"])
