@@ -29,6 +29,7 @@ TRUST = 7.0  # how hard an unproven model is held back from a large step off the
 SHRINKAGE = 0.12  # the same, for a step that is small beside its own error
 PAYBACK = 600.0, 2.3  # what is learned will serve for so many ticks, and so many more a sample
 INSTALMENTS = 3.0, 0.9  # likewise, the ticks to spread dither over, since κ is itself a guess
+SCEPTICISM = 0.3  # the weight of the data's own doubt, so that a prior's wrong guess is found out
 DROP_CREDIT = 1.6  # a changing gain teaches too, so drops are credited with more than their own
 
 
@@ -118,18 +119,22 @@ def hedge(outlook: Outlook, caution: float, initial: Matrix) -> Matrix:
 
 @separate_kernel
 def dither_shape(
-    outlook: Outlook, caution: float, hold: Matrix, drop_rate: float, samples: int, budget: float
-) -> Matrix:
+    outlook: Outlook, plain: Matrix, caution: float, hold: Matrix, drop_rate: float,
+    samples: int, budget: float,
+) -> Matrix:  # fmt: skip
     """D, such that D times random signs is a tick's dither. It costs at most `budget`.
 
     In inputs scaled so that H = I, a unit of information Z costs 1. With drops adding I a tick
     for free, over τ ticks it saves qκτ / Z(Z + τI). Dither makes up what Z lacks of break-even.
+    `plain` is Σ without the prior on the plant's structure.
     """
     m, q, ticks = len(hold), 1 - drop_rate, PAYBACK[0] + PAYBACK[1] * samples
     L, whiten, contrast = _wary_root(outlook, caution), np.empty((m, m)), _scaled(hold, -1.0)
     transpose(L, whiten)
     add_multiple(1.0, outlook.gain, contrast)
-    Z = _sandwich(whiten, _inverse(_scaled(outlook.error, 1 / outlook.kappa)))
+    doubt = _scaled(outlook.error, (1 - SCEPTICISM) / outlook.kappa)
+    add_multiple(SCEPTICISM, plain, doubt)
+    Z = _sandwich(whiten, _inverse(doubt))
     now, rate = _inverse(Z), _sandwich(whiten, _sandwich(contrast, outlook.X))
     add_multiple(DROP_CREDIT * drop_rate * q * ticks, rate, Z)
     later = _inverse(Z)

@@ -42,8 +42,8 @@ class Columns(NamedTuple):
 @separate_kernel
 def refine(
     mean: Matrix, root: Matrix, unit: Vector, modest: Vector, columns: Columns
-) -> tuple[Matrix, Matrix]:
-    """θ and a covariance for each of its rows, from a `Belief`'s mean and root.
+) -> tuple[Matrix, Matrix, Matrix]:
+    """θ, each row's covariance, and the inputs' block of Z⁻¹ under the Gaussian prior alone.
 
     `unit` is the size of each column, starting with the outputs' noise levels. `modest` is a size
     of each input that is taken to be harmless: anything larger may have a great effect.
@@ -61,7 +61,13 @@ def refine(
             precision[i, j] = columns.free[j] * rough
             pull[i, j] = precision[i, j] * _ROUGH_OWN if i == j else 0.0
 
-    seen, sureness, size = _judge_apart(theta, Z, precision, pull, columns.first_input)
+    _invert(Z, precision[0], spread[0])
+    plain, N = np.empty((columns.inputs, columns.inputs)), d - columns.inputs
+    for j in range(N, d):
+        for k in range(N, d):
+            plain[j - N, k - N] = spread[0, j, k] / (unit[j] * unit[k])
+
+    seen, sureness, size = _judge_apart(theta, spread[0], precision, pull, columns.first_input)
     chance = _memberships(seen, sureness, columns)
     _match(chance, seen, sureness, columns, precision, pull)
     row = np.empty(d)
@@ -75,7 +81,7 @@ def refine(
             theta[i, j] = row[j] * unit[i] / unit[j]
             for k in range(d):
                 spread[i, j, k] *= unit[i] * unit[i] / (unit[j] * unit[k])
-    return theta, spread
+    return theta, spread, plain
 
 
 @inner_kernel
@@ -97,15 +103,14 @@ def _to_natural_units(
 
 @separate_kernel
 def _judge_apart(
-    theta: Matrix, Z: Matrix, precision: Matrix, pull: Matrix, first_input: int
+    theta: Matrix, rough: Matrix, precision: Matrix, pull: Matrix, first_input: int
 ) -> tuple[Matrix, Vector, Vector]:
     """What the data and the other entries' priors say of each entry: a value, and its precision.
 
     Both are relative to the column's size, which is 1 but for an input that may be stronger.
     """
     n, d = theta.shape
-    seen, sureness, size, rough = np.empty((n, d)), np.empty(d), np.empty(d), np.empty((d, d))
-    _invert(Z, precision[0], rough)
+    seen, sureness, size = np.empty((n, d)), np.empty(d), np.empty(d)
     for i in range(n):
         _update(theta[i], rough, precision[i], pull[i], seen[i])
     for j in range(d):

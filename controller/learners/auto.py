@@ -21,7 +21,7 @@ class Manner(NamedTuple):
 
 
 WITH_GAIN = Manner(caution=0.17, budget=0.55, foresight=8.0)
-WITHOUT_GAIN = Manner(caution=0.4, budget=4.0, foresight=0.5)  # the plant may be running away
+WITHOUT_GAIN = Manner(caution=0.3, budget=3.0, foresight=1.0)  # the plant may be running away
 
 EPISODE = 0.1  # an episode adds at most this share to the samples
 CUTS = 2  # once the least stable mode has been put right, another may be at the edge
@@ -45,31 +45,32 @@ class Auto(Learner):
 
     def plan(self, now: Situation) -> Plan:
         samples, caution = now.belief.samples, self._manner.caution
-        outlook = self._look_ahead(now)
+        outlook, plain = self._look_ahead(now)
         gain = hedge(outlook, caution, self._initial)
         if not math.isfinite(gain.sum()):
             gain = now.gain
         ticks = max(int(EPISODE * samples), 1)
-        return Plan(gain, ticks, self._growth, dither=self._dither(now, outlook, ticks))
+        return Plan(gain, ticks, self._growth, dither=self._dither(now, outlook, plain, ticks))
 
-    def _look_ahead(self, now: Situation) -> Outlook:
+    def _look_ahead(self, now: Situation) -> tuple[Outlook, Matrix]:
         mean, root, noise_variance, samples, freedom = now.belief
         problem, prior, columns = now.problem, self.setup.prior, self._columns
         unit = _units(root, noise_variance, samples, float(freedom), columns, problem.Q, problem.R)
-        theta, spread = refine(mean, root, unit, _modest(unit, self._initial, columns), columns)
+        modest = _modest(unit, self._initial, columns)
+        theta, spread, plain = refine(mean, root, unit, modest, columns)
         for _ in range(CUTS if len(self._initial) else 0):
             assume_stabilised(theta, spread, unit, problem, self._initial)
         if self._boxed:
             confine(theta, root, prior.low, prior.high)
         horizon = self._manner.foresight * (samples + 3)
-        return look_ahead(theta, spread, unit, problem, horizon, now.gain)
+        return look_ahead(theta, spread, unit, problem, horizon, now.gain), plain
 
-    def _dither(self, now: Situation, outlook: Outlook, ticks: int) -> Matrix | None:
+    def _dither(self, now: Situation, outlook: Outlook, plain: Matrix, ticks: int) -> Matrix | None:
         samples, problem, manner = now.belief.samples, now.problem, self._manner
         # Until there are residuals, all motion counts as noise: dither sized by that feeds itself.
         budget = manner.budget * outlook.cost / (1 + UNTOLD / (1 + now.belief.freedom**2))
         shape = dither_shape(
-            outlook, manner.caution, problem.hold, problem.drop_rate, samples, budget
+            outlook, plain, manner.caution, problem.hold, problem.drop_rate, samples, budget
         )
         if not _confine_dither(shape, self._largest):
             return None
@@ -111,7 +112,7 @@ def _modest(unit: Vector, initial: Matrix, columns: Columns) -> Vector:
         answer = 0.0
         for j in range(initial.shape[1] if len(initial) else 0):
             answer += (initial[a, j] * unit[j]) ** 2
-        modest[a] = math.sqrt(3 * answer) if answer > 0 else unit[a - len(modest)] / 8
+        modest[a] = math.sqrt(answer / 2) if answer > 0 else unit[a - len(modest)] / 8
     return modest
 
 

@@ -27,7 +27,7 @@ def refined(mean, precision, free=1.0):
     """`refine` in natural units, for data that tell each entry apart."""
     n, d = mean.shape
     columns = Columns(np.full(d, free), n, d - n)
-    return refine(mean, np.sqrt(precision) * np.eye(d), np.ones(d), np.ones(d - n), columns)
+    return refine(mean, np.sqrt(precision) * np.eye(d), np.ones(d), np.ones(d - n), columns)[:2]
 
 
 @pytest.mark.parametrize(("name", "share"), [("two_masses", 0.75), ("random_4", 1.02)])
@@ -97,9 +97,10 @@ def test_the_gain_goes_from_the_initial_to_the_optimal_one_as_doubt_fades():
 
 def test_dither_keeps_to_its_budget_and_stops_when_it_does_not_pay():
     unsure, sure = outlook(1.0), outlook(1e-6)
-    shape = dither_shape(unsure, 0.0, PROBLEM.hold, 0.2, 5, 0.01)
+    shape = dither_shape(unsure, np.eye(1), 0.0, PROBLEM.hold, 0.2, 5, 0.01)
     assert np.trace(shape.T @ unsure.H @ shape) == pytest.approx(0.01)
-    assert not dither_shape(sure, 0.0, PROBLEM.hold, 0.2, 5, 0.01).any()
+    assert not dither_shape(sure, 1e-6 * np.eye(1), 0.0, PROBLEM.hold, 0.2, 5, 0.01).any()
+    assert dither_shape(sure, np.eye(1), 0.0, PROBLEM.hold, 0.2, 5, 0.01).any()
 
 
 def test_auto_is_the_default_and_has_no_knobs():
@@ -142,7 +143,7 @@ def test_the_unit_of_each_state_and_input_and_of_cost_changes_nothing(name, told
 
     def commands(x_unit, u_unit, cost_unit):
         plant = Plant(A * x_unit / x_unit[:, None], B * u_unit / x_unit[:, None], Q, R)
-        settings = {"noise_std": 1 / x_unit} if told else {}
+        settings = {"adapt": False} | ({"noise_std": 1 / x_unit} if told else {})
         if gain:
             settings["initial_gain"] = riccati(A, B, Q, 100 * R, 0.2)[1] * x_unit / u_unit[:, None]
         controller = Controller(Q * x_unit**2 / cost_unit, R * u_unit**2 / cost_unit, **settings)
@@ -159,7 +160,7 @@ def test_the_unit_of_each_state_and_input_and_of_cost_changes_nothing(name, told
 def test_an_unstable_plant_is_learned_from_nothing_with_a_small_transient(plant, peak):
     peaks = []
     for seed in range(15):
-        run = drive(Controller(plant.Q, plant.R, seed=seed), plant, 150, seed=seed)
+        run = drive(Controller(plant.Q, plant.R, seed=seed, adapt=False), plant, 150, seed=seed)
         states = np.abs([x for x, _, _ in run]).max(axis=1)
         peaks.append(states.max())
         assert np.median(states[-50:]) < peak / 2
