@@ -1,6 +1,5 @@
 """`Controller`: learns the plant from each measurement, and answers with an input."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,8 @@ from lossyloop.controller.engine import Engine
 from lossyloop.controller.estimate import Estimate, describe
 from lossyloop.controller.fit import Givens
 from lossyloop.controller.memory import RECENT, TRIM
-from lossyloop.controller.planner import Planner
 from lossyloop.controller.posterior import Belief
-from lossyloop.controller.saved import COUNTS, read_saved
+from lossyloop.controller.predictor import prediction_model
 from lossyloop.controller.settings import CONTROLLER_KEYS, ControllerSettings, read_controller
 from lossyloop.controller.tick import BY_INPUT, DELIVERED, LOST, NOT_FINITE
 from lossyloop.core.actuators import ACTUATOR_KEYS, Actuators, read_actuators
@@ -23,6 +21,7 @@ from lossyloop.core.arrays import Matrix, Vector, as_matrix, as_vector, as_weigh
 from lossyloop.core.errors import InputError
 from lossyloop.core.jit import bind
 from lossyloop.core.layout import Layout
+from lossyloop.core.problem import Problem
 from lossyloop.core.section import Section
 from lossyloop.core.seeds import stream
 
@@ -158,7 +157,8 @@ class Controller(Engine):
     @property
     def bias(self) -> Vector:
         """The input is now gain @ state + bias, within the limits, but for any dither."""
-        return self.memory.feed @ self.memory.point + self.memory.inputs[TRIM]
+        bias: Vector = self.memory.feed @ self.memory.point + self.memory.inputs[TRIM]
+        return bias
 
     @property
     def belief(self) -> Belief:
@@ -190,41 +190,14 @@ class Controller(Engine):
         notes = self.notes if last else []
         return {"estimate": self.estimate, "gain": self.gain, "bias": self.bias, "notes": notes}
 
-    def state(self) -> dict[str, Any]:
-        """What has been learned, as plain values that `restore` takes."""
-        memory, form, tracker = self.memory, self._fit.form, self._planner.tracker
-        return {
-            "layout": list(form.layout), "constant": form.constant, "doubted": form.doubted,
-            **{name: self._status[name].item() for name in COUNTS},
-            **{name: getattr(memory, name).tolist() for name in ("factor", "point", "gain")},
-            "anchor": tracker.anchor[form.layout.outputs :].tolist() if tracker else None,
-        }  # fmt: skip
-
-    def restore(self, state: Mapping[str, Any]) -> None:
-        """Carry on from a `state`, in a controller that has not yet taken a step."""
-        fit, gain, anchor, counts = read_saved(state, self.givens, self._fit.form)
-        self._install(fit)
-        self.memory.gain[:] = gain
-        for name, count in counts.items():
-            self._status[name] = count
-        self._planner = Planner(self.givens, fit, f"learner from {counts['seen']}")
-        if self._planner.tracker and anchor is not None:
-            self._planner.tracker.anchor[self.layout.outputs :] = anchor
-
     def _predictor(self) -> Matrix:
-        """The posterior mean, refreshed whenever the data have grown by a fiftieth.
-
-        The first few samples are fitted by wild models, so at first it predicts no change.
-        """
+        """It is refreshed whenever the data have grown by a fiftieth."""
         samples = int(self._status["samples"])
         if samples > self._model_expires:
-            self._model, self._model_expires = self.belief.mean, samples + min(samples // 50, 100)
-            unknown = np.isinf(self._fit.prior.std).sum()
-            if samples < 2 * unknown:
-                still = np.eye(*self._model.shape)
-                self._model = still + max(samples / unknown - 1, 0) * (self._model - still)
+            self._model = prediction_model(self.belief, self._fit, self.givens)
+            self._model_expires = samples + min(samples // 50, 100)
             chain = self._chain(self._status.item())
-            self._delivery = 1 - self._problem._make((*self._problem[:-2], *chain)).drop_rate
+            self._delivery = 1 - Problem(*self._problem[:-2], *chain).drop_rate
         return self._model
 
     def _skip_to(self, tick: int | None) -> None:

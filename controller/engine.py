@@ -1,6 +1,7 @@
 """`Engine`: the memory that ticks work on, and the hand-over between them and the planner."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
@@ -14,11 +15,13 @@ from lossyloop.controller.leash import needs_leash, slacken
 from lossyloop.controller.losses import estimate_chain
 from lossyloop.controller.memory import PINCH, PINCHED, SAFE, TRIM, Status, carry_memory, new_memory
 from lossyloop.controller.planner import Inspection, Outcome, Planner, Task
+from lossyloop.controller.saved import COUNTS, read_saved
 from lossyloop.controller.tick import begin_episode
 from lossyloop.controller.tracking import FASTEST, Law
 from lossyloop.core.arrays import Vector
 from lossyloop.core.errors import InputError
 from lossyloop.core.jit import bind
+from lossyloop.core.problem import Problem
 
 Submit = Callable[[Callable[[Task], Outcome], Task], Future[Outcome]]
 
@@ -50,8 +53,8 @@ class Engine:
         self._review_at = self._aim_at = FOREVER
         self._aimed_at, self._quiet_ticks, self._adapts = 0, QUIET_TICKS[0], False
         self._model_expires, self._leashed = -1, needs_leash(givens)
-        limited = any(abs(limit) < np.inf for limit in actuators.input_min + actuators.input_max)
-        if settings.adapt or settings.learner_name == "auto" or limited or fit.form.constant:
+        self._limited = any(map(math.isfinite, actuators.input_min + actuators.input_max))
+        if settings.adapt or settings.learner_name == "auto" or self._limited or fit.form.constant:
             self._adapt()
         gain = self.memory.gain
         self._begin_episode = bind(begin_episode, self.memory.status, gain, gain, 0, 0, 0.0)
@@ -71,6 +74,27 @@ class Engine:
         elif self._pending.done():
             ready, self._pending = self._pending, None
             self._adopt(ready.result())
+
+    def state(self) -> dict[str, Any]:
+        """What has been learned, as plain values that `restore` takes."""
+        memory, form, tracker = self.memory, self._fit.form, self._planner.tracker
+        return {
+            "layout": list(form.layout), "constant": form.constant, "doubted": form.doubted,
+            **{name: self._status[name].item() for name in COUNTS},
+            **{name: getattr(memory, name).tolist() for name in ("factor", "point", "gain")},
+            "anchor": tracker.anchor[form.layout.outputs :].tolist() if tracker else None,
+        }  # fmt: skip
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Carry on from a `state`, in a controller that has not yet taken a step."""
+        fit, gain, anchor, counts = read_saved(state, self.givens, self._fit.form)
+        self._install(fit)
+        self.memory.gain[:] = gain
+        for name, count in counts.items():
+            self._status[name] = count
+        self._planner = Planner(self.givens, fit, f"learner from {counts['seen']}")
+        if self._planner.tracker and anchor is not None:
+            self._planner.tracker.anchor[self.layout.outputs :] = anchor
 
     def _adapt(self) -> None:
         """Start to review and to watch, unless the user has said not to."""
@@ -99,7 +123,7 @@ class Engine:
         status: Any = tuple.__new__(Status, self._status.item())
         memory, fit = self.memory, self._fit
         if (chain := self._chain(status)) != self._problem[-2:]:
-            self._problem = self._problem._make((*self._problem[:-2], *chain))
+            self._problem = Problem(*self._problem[:-2], *chain)
         now = Situation(
             status.seen - 1, memory.state.copy(), fit.posterior.belief(status.samples),
             self._problem, memory.gain.copy(), status.episode_ticks,
@@ -139,14 +163,18 @@ class Engine:
             settled = law.settled and law.setpoint is self._target
             wait = min(AIM_TICKS[0] + rows // 8, AIM_TICKS[1]) if settled else AIM_TICKS[0]
             self._aimed_at, self._aim_at = rows, rows + wait
-        if self._leashed and self._adapts:
-            self._leashed = slacken(self.memory, self.givens, law.probe if law else None)
+        if self._leashed and self._adapts and (law or self._limited):
+            self._leashed = slacken(
+                self.memory, self.givens, self._target, law.probe if law else None
+            )
         self._status["tend_at"] = min(self._review_at, self._aim_at)
         self.plans += 1
 
     def _begin(self, plan: Plan) -> None:
         gain, max_ticks, max_growth, min_ticks, dither = plan
         memory = self.memory
+        if self._law and self._law.settled:  # A rig at rest brings no news to plan on.
+            max_ticks = max(max_ticks, min(int(self._status["still"]) // 4, AIM_TICKS[1]))
         if not self._begin_episode(
             memory.status, memory.gain, gain, min_ticks, max_ticks, max_growth
         ):
@@ -170,6 +198,7 @@ class Engine:
         self.memory = carry_memory(self.memory, self.layout, fresh, layout)
         self._fit, self.layout, self._law, self._model_expires = fit, layout, None, -1
         self._problem = layout.problem(givens.Q, givens.R, self._problem[-2:])
+        self.memory.inputs[TRIM] = 0.0  # It may hold the marks of what the old fit got wrong.
         status["samples"], status["constant"] = fit.samples, fit.form.constant
         if self._adapts:
             self._review_at = min(self._review_at, next_review(givens, fit.form, rows))

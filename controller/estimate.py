@@ -23,7 +23,7 @@ class Estimate(Keyed):
     mean_burst_length: float | None  # None where the drops do not cluster
     model: Matrix  # the whole θ
     layout: Layout
-    offset: Vector | None = None  # in y⁺ = θz + offset, lately; None where there is no such term
+    offset: Vector  # in y⁺ = θz + offset, lately; zero where the model has no such term
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> "Estimate":
@@ -31,7 +31,8 @@ class Estimate(Keyed):
             key: np.array(value, float) if isinstance(value, list) else value
             for key, value in plain.items()
         }
-        return cls(**values | {"layout": Layout(*plain["layout"])})
+        values["layout"] = Layout(*plain["layout"])
+        return cls(**values)
 
 
 def offset_map(theta: Matrix) -> Matrix:
@@ -60,5 +61,5 @@ def describe(
         mean_burst_length=None if chain[0] == chain[1] else 1 / (1 - chain[1]),
         model=belief.mean,
         layout=layout,
-        offset=offset_map(belief.mean) @ point if point[0] else None,
+        offset=offset_map(belief.mean) @ point,
     )

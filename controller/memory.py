@@ -54,7 +54,7 @@ STATUS = np.dtype(
     ]
 )
 
-Status = namedtuple("Status", STATUS.names)  # type: ignore[misc]
+Status = namedtuple("Status", STATUS.names)  # type: ignore[misc, arg-type]
 """A copy of the status, which Python reads much faster than the record's fields."""
 
 

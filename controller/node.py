@@ -127,7 +127,8 @@ class ControllerNode:
         u = None
         if measurement:
             u, heard = self._learn(measurement, answer)
-        first, inputs, link = tick + self._lead.ticks, [], 0
+        inputs: list[list[float]] = []
+        first, link = tick + self._lead.ticks, 0
         if answer and not self.is_blind:
             inputs = [u] if u else controller.command(first, self._count).tolist()
             if self.router:

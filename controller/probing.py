@@ -71,19 +71,25 @@ class Probe:
         at_limit = np.abs(point[-n - m : -n] - self._limits) < self._largest / 4
         self._drawn_in = (self._drawn_in | at_limit) & untried & (self._tries < MAX_TRIES)
         self._tries += bool(self._drawn_in.any())
-        return self._limits + np.where(self._drawn_in, [self._largest, -self._largest], 0.0)
+        inwards: Matrix = np.where(self._drawn_in, [self._largest, -self._largest], 0.0)
+        return self._limits + inwards
 
     def _resize(self, now: Situation, steady: Matrix) -> None:
         n, variance = len(self._Q), now.belief.noise_variance
-        error, noise = now.state[:n] @ self._Q @ now.state[:n], self._Q.diagonal() @ variance
+        error = float(now.state[:n] @ self._Q @ now.state[:n])
+        noise = float(self._Q.diagonal() @ variance)
         if not self._rounds or now.belief.freedom < 8:
             self._quiet = noise
         if not self._rounds:
             self._size = np.sqrt(START * max(error, noise) / self._R)
-        else:
-            effect = (now.belief.mean @ steady[:, n:] * self._size) ** 2 / variance[:, None]
-            # Residuals that swell with the steps are an effect that the model has no lag for yet.
-            calm = noise < max(0.01 * error, LOUD * self._quiet) and self._rounds <= MAX_DOUBLINGS
-            self._quiet *= 1.0 if calm else 1.5  # It may have been small by luck.
-            self._size = self._size * np.where((effect.max(axis=0) < LOUD) & calm, 2.0, 1.0)
+        effect = (now.belief.mean @ steady[:, n:] * self._size) ** 2
+        loudness = (effect / variance[:, None]).max(axis=0) / LOUD
+        # Residuals that swell with the steps are an effect that the model has no lag for yet.
+        calm = noise < max(0.01 * error, LOUD * self._quiet)
+        self._quiet *= 1.0 if calm else 1.5  # It may have been small by luck.
+        if calm and 0 < self._rounds <= MAX_DOUBLINGS:
+            self._size = self._size * np.where(loudness < 1, 2.0, 1.0)
+        if now.belief.freedom:  # Where R says little of the units, a step may be far too large.
+            excess = np.minimum(loudness, self._Q.diagonal() @ effect / (0.01 * error + 1e-300))
+            self._size = self._size / np.sqrt(np.maximum(excess, 1.0))
         self._size = np.minimum(self._size, self._largest)

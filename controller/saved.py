@@ -44,13 +44,15 @@ def read_saved(
     except msgspec.ValidationError as error:
         raise InputError(f"the saved controller is damaged: {error}") from None
     layout, own = Layout(*saved.layout), least.layout
-    if (
-        layout._replace(history=own.history, memory=own.memory) != own
-        or layout.history < own.history
-        or layout.memory < own.memory
-        or layout.states > 3 * MAX_STATES
-    ):
-        raise InputError(f"the saved controller is for {layout}, not {own}")
+    if layout[:2] != own[:2] or layout.holds != own.holds:
+        raise InputError(f"the saved controller is for {_describe(layout)}, not {_describe(own)}")
+    if layout.history < own.history or layout.memory < own.memory:
+        raise InputError(
+            "the saved controller allows for less delay or history than this plant has; "
+            "start a new one"
+        )
+    if layout.states > 3 * MAX_STATES:
+        raise InputError("the saved controller is damaged: its state is too large")
     fit = new_fit(givens, Form(layout, saved.constant or least.constant, saved.doubted))
     factor, name = fit.posterior.factor, "the saved controller's "
     factor[:] = as_matrix(saved.factor, name + "factor", *factor.shape)
@@ -60,6 +62,13 @@ def read_saved(
     if squares.min() < 0 or saved.drops > saved.reports or saved.repeats > saved.after_drop:
         raise InputError("the saved controller is damaged: its sums contradict each other")
     gain = as_matrix(saved.gain, name + "gain", layout.inputs, layout.states)
-    anchor = saved.anchor and as_vector(saved.anchor, name + "anchor", layout.inputs)
     counts = {count: getattr(saved, count) for count in COUNTS}
-    return fit, gain, anchor if saved.anchor else None, counts  # type: ignore[return-value]
+    if saved.anchor is None:
+        return fit, gain, None, counts
+    return fit, gain, as_vector(saved.anchor, name + "anchor", layout.inputs), counts
+
+
+def _describe(layout: Layout) -> str:
+    n, m = layout[:2]
+    on_drop = "held" if layout.holds else "zeroed"
+    return f"{n} sensor{'s' * (n != 1)} and {m} actuator{'s' * (m != 1)} ({on_drop} on a drop)"

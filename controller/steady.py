@@ -28,8 +28,8 @@ class Response(NamedTuple):
         (n, _), (m, N) = belief.mean.shape, mean_gain.shape
         balance = np.eye(n + m) - np.vstack([belief.mean @ steady, mean_gain @ steady[:N]])
         try:
-            inverse = np.linalg.inv(balance)
-            doubt = np.linalg.solve(belief.root.T, steady @ inverse[:, n:])
+            inverse = np.linalg.inv(balance).astype(np.float64)
+            doubt = np.linalg.solve(belief.root.T, steady @ inverse[:, n:]).astype(np.float64)
         except np.linalg.LinAlgError:
             return None
         if not np.isfinite(doubt.sum() + inverse.sum()):

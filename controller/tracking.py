@@ -21,6 +21,7 @@ from lossyloop.core.layout import Layout
 SLOWEST, FASTEST = 0.005, 0.03  # the rates at which the operating point may follow
 SHARE = 0.25  # of the closed loop's own rate
 RESERVE = 0.15  # of its span: what an input keeps in hand, where the plant is unstable
+MISS = 0.03  # the share of a setpoint by which it may be missed without a word
 MAX_REPORTS = 8
 
 
@@ -69,12 +70,15 @@ class Tracker:
         push = self._select[n:] - delivery * gain @ steady[: layout.states]
         feed, steer = np.zeros((self._m, len(point))), push[:, :n]
         feed[:, 0] = push @ self.anchor
-        chosen = np.flatnonzero((setpoint != 0) & (self._weight > 0))
-        response, sure, pinned = Response.of(now.belief, steady, delivery * gain), False, False
+        chosen = np.flatnonzero((setpoint != 0) & (self._weight > 0)).tolist()
+        response = Response.of(now.belief, steady, delivery * gain)
+        sure, pinned, report = False, False, None
         if response:
             resting = response.to_offset @ offset_map(now.belief.mean)
             resting[:, 0] = response.to_push @ feed[:, 0]
-            solution, goal, pinned = self._solve(now, response, resting @ point, chosen, delivery)
+            solution, goal, pinned, report = self._solve(
+                now, response, resting @ point, chosen, delivery
+            )
             resting[:, 0] -= goal
             feed -= solution.correction @ resting
             steer = steer + solution.correction @ (self._select[:, :n] - response.to_push @ steer)
@@ -82,22 +86,32 @@ class Tracker:
             self._move_anchor(push, feed @ point, point)
         probe = self._probe.push(now, steady, sure)
         feed[:, 0] += probe - (1 - delivery) * self._safe
-        limits = self._probe.narrow(now, point, point[-n:] - setpoint)
+        error = np.abs(point[-n:] - setpoint)
+        missed = error * self._weight > MISS * np.abs(setpoint * self._weight).max()
+        missed &= error**2 > now.belief.noise_variance
+        self._report((report or self._probe.report) if missed.any() else None)
+        limits = self._probe.narrow(now, point, error)
         rate, settled = _rate(now, gain), not (pinned or self._probe.is_on)
         return Law(
             feed / delivery, steer / delivery, setpoint, rate, delivery, abs(probe), limits, settled
         )
 
     def _solve(
-        self, now: Situation, response: Response, resting: Vector, chosen: Vector, delivery: float
-    ) -> tuple[Solution, Vector, bool]:
+        self,
+        now: Situation,
+        response: Response,
+        resting: Vector,
+        chosen: list[int],
+        delivery: float,
+    ) -> tuple[Solution, Vector, bool, str | None]:
         """Setpoints other than zero come first, then the rest that Q weighs, then a cheap input.
 
         An input that would pass its limit is pinned there, and the output that needs it gives way.
         """
         n, goal = self._n, np.append(self._setpoint, self._safe)
         limits = self._safe + delivery * (self._limits - self._safe)
-        held, pins, report = chosen.tolist(), [], None
+        pins: list[int] = []
+        held, report = list(chosen), None
         solution = self._serve(response, pins, held)
         while held:
             effect = response.to_push @ solution.correction
@@ -117,8 +131,7 @@ class Tracker:
                 break
             goal[n + j] = state[n + j].clip(limits[0, j] + reserve, limits[1, j] - reserve)
             solution, pins = trial, [*pins, j]
-        self._report(report)
-        return solution, goal, bool(pins)
+        return solution, goal, bool(pins), report
 
     def _serve(self, response: Response, pins: list[int], held: list[int]) -> Solution:
         of_pins = self._select[self._n :][pins] / self._unit[pins, None]
@@ -145,7 +158,7 @@ class Tracker:
         gap = np.abs(state[:n] - setpoint)
         noise = np.abs(response.to_offset[:n]) @ response.noise_std
         gap = np.where(gap > noise / 2, gap * self._weight, 0.0)
-        if gap[i := int(gap.argmax())] <= 0.05 * np.abs(setpoint * self._weight).max():
+        if gap[i := int(gap.argmax())] <= MISS * np.abs(setpoint * self._weight).max():
             return None
         return (
             f"The setpoint of {setpoint[i]:g} for x{i} is unreachable together with the others: "
@@ -156,7 +169,6 @@ class Tracker:
         """The last word on each setpoint stands."""
         key = tuple(self._setpoint.tolist())
         reports = [entry for entry in self.reports.items() if entry[0] != key]
-        report = report or self._probe.report
         self.reports = dict([*reports, (key, report)][-MAX_REPORTS:] if report else reports)
 
 

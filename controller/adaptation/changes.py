@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lossyloop.controller.adaptation.orders import MARGIN, peakedness
+from lossyloop.controller.adaptation.orders import MARGIN
 from lossyloop.controller.adaptation.recent import Indices, Recent
+from lossyloop.controller.adaptation.table import peakedness
 from lossyloop.controller.adaptation.watch import improbable
 from lossyloop.controller.fit import Era, Fit, Givens, fade, new_fit
 from lossyloop.controller.posterior import CERTAIN, absorb_rows
@@ -33,7 +34,9 @@ class Change(NamedTuple):
 def find_change(recent: Recent, fit: Fit) -> Change | None:
     """Chow's test, at every tick at once: samples move from the posterior to a fit of their own."""
     layout, eras, factor = fit.form.layout, fit.form.eras, fit.posterior.factor
-    samples, numbers = recent.samples(layout, eras[-1].start + 2 if eras else 0)
+    samples, numbers = recent.last(2 * MAX_SAMPLES).samples(
+        layout, eras[-1].start + 2 if eras else 0
+    )
     columns, n = 1 + layout.columns, layout.outputs
     count = min(len(samples), MAX_SAMPLES, fit.samples - 3 * columns - 16)
     if count < 1:

@@ -5,12 +5,12 @@ import numpy as np
 from lossyloop.controller.adaptation.orders import (
     STRICT,
     Bounds,
-    Table,
     best_form,
     looks_whole,
 )
-from lossyloop.controller.adaptation.recent import Recent
+from lossyloop.controller.adaptation.recent import Indices, Recent
 from lossyloop.controller.adaptation.review import is_plain
+from lossyloop.controller.adaptation.table import Table
 from lossyloop.controller.fit import Form, Givens
 from lossyloop.controller.posterior import Belief
 from lossyloop.core.arrays import Matrix
@@ -38,12 +38,12 @@ def describe_fit(
 ) -> list[str]:
     settings, notes = givens.settings, []
     if is_plain(form):
-        recent = Recent(recent.ticks[-PLAIN_TICKS:], max(recent.end - PLAIN_TICKS, recent.first))
+        recent = recent.last(PLAIN_TICKS)
     if form.layout != settings.stated(givens.layout):
         notes += _found(form.layout, belief, givens)
     wanted = form
     is_bound = not adapts or settings.history is not None or settings.delay_steps is not None
-    if is_bound and not (is_plain(form) and looks_whole(recent, form, STRICT)):
+    if is_bound and not looks_whole(recent, form, STRICT):
         wanted = best_form(recent, form, Bounds(form.layout, True, True, STRICT))
         notes += _missing(form, wanted, givens)
     if changes := [era.start + last_tick + 1 - recent.end for era in form.eras if era.sure]:
@@ -123,9 +123,12 @@ def _nonlinear(recent: Recent, form: Form, givens: Givens) -> list[str]:
         return []
     y, inputs = samples[:, 1 : 1 + n], samples[:, 1 + layout.first_input : -n]
     safe = givens.actuators.safe_input * (layout.memory + 1)
+    # The direction in the coming tick is taken from the model, as the outputs hold its noise.
+    z = samples[:, :-n] / (np.abs(samples[:, :-n]).max(axis=0) + 1e-300)
+    ahead = z @ np.linalg.solve(z.T @ z + 1e-10 * np.eye(z.shape[1]), z.T @ samples[:, -n:])
     kinds = {
         _DEAD_ZONE: np.sign(inputs - safe),
-        _FRICTION: np.sign(np.hstack([y, y - samples[:, 1 + n : 1 + 2 * n]])),
+        _FRICTION: np.sign(np.hstack([y, ahead, y - samples[:, 1 + n : 1 + 2 * n], ahead - y])),
         _CURVED: np.hstack([y * y, y * y * y, inputs * inputs]),
     }
     scores = {note: _explains(samples, terms, numbers, form) for note, terms in kinds.items()}
@@ -133,9 +136,8 @@ def _nonlinear(recent: Recent, form: Form, givens: Givens) -> list[str]:
     return [note] if scores[note] > STRICT + NOTABLE * len(samples) else []
 
 
-def _explains(samples: Matrix, terms: Matrix, numbers: np.ndarray, form: Form) -> float:
+def _explains(samples: Matrix, terms: Matrix, numbers: Indices, form: Form) -> float:
     n = form.layout.outputs
-    table = Table.of(np.hstack([samples[:, :-n], terms, samples[:, -n:]]), numbers, form.eras, n)
-    misfits, size = table.misfits(), table.triangle.shape[1] - n
-    linear = size - terms.shape[1]
-    return table.score(misfits, size, misfits[linear], linear)
+    joined = np.hstack([samples[:, :-n], terms, samples[:, -n:]])
+    table = Table.of(joined, numbers, form.eras, n, rough=True)
+    return float(table.gains(table.samples.shape[1] - n - terms.shape[1]).max(initial=0))

@@ -36,6 +36,11 @@ class Recent(NamedTuple):
         ticks[:MAX_LAGS, :outputs] = np.nan
         return cls(ticks, -MAX_LAGS)
 
+    def last(self, count: int) -> "Recent":
+        if self.end <= count:
+            return self
+        return Recent(self.ticks[-count:], max(self.end - count, self.first))
+
     @property
     def end(self) -> int:
         return self.first + len(self.ticks)
@@ -49,11 +54,15 @@ class Recent(NamedTuple):
         """The rows (1, z, y⁺) from `start` on that reach across no gap, and the number of each."""
         depth, width = max(layout.history + 1, layout.past_inputs), self.ticks.shape[1]
         numbers = np.arange(max(start, self.first + depth, layout.history + 1), self.end)
-        samples = self.ticks.take((numbers - self.first)[:, None] * width + _offsets(layout))
+        if not len(numbers):
+            return np.zeros((0, len(_offsets(layout)))), numbers
+        shape, skip = (len(numbers), (depth + 1) * width), numbers[0] - self.first - depth
+        windows = np.ndarray(shape, float, self.ticks[skip:], strides=self.ticks.strides)
+        samples = np.ascontiguousarray(windows[:, depth * width + _offsets(layout)])
         if layout.past_inputs > layout.memory:  # A held input has no effect, known or not.
             held = samples[:, 1 + layout.first_input : 1 + layout.states]
             held[np.isnan(held)] = 0.0
-        if np.isfinite(samples).all():
+        if not np.isnan(samples.sum()):
             return samples, numbers
         whole = np.isfinite(samples).all(axis=1)
         return samples[whole], numbers[whole]

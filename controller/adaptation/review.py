@@ -1,7 +1,14 @@
 """A review: look over the recent ticks, and rebuild the fit if they call for it."""
 
 from lossyloop.controller.adaptation.changes import apply_change, find_change
-from lossyloop.controller.adaptation.orders import HASTY, STRICT, Bounds, best_form, looks_whole
+from lossyloop.controller.adaptation.orders import (
+    HASTY,
+    MARGIN,
+    STRICT,
+    Bounds,
+    best_form,
+    looks_whole,
+)
 from lossyloop.controller.adaptation.recent import Recent
 from lossyloop.controller.fit import Fit, Form, Givens
 from lossyloop.controller.learner import FOREVER
@@ -9,6 +16,7 @@ from lossyloop.controller.memory import RECENT
 from lossyloop.core.layout import Layout
 
 WARY_TICKS = 40
+AMPLE = 256  # ticks after a change, before the layout may shrink again
 
 
 def is_plain(form: Form) -> bool:
@@ -39,15 +47,10 @@ def review(
     A missing lag can pass for a change and a change for a lag. So a change counts only if the
     best form shows it too, and the form is then chosen again with the change allowed for.
     """
-    settings = givens.settings
-    # Once ticks are forgotten, the rest might seem to need less than the rig has shown.
-    least = fit.form.layout if recent.first > 0 or fit.form.eras else stated
-    early = recent.end < WARY_TICKS and is_wary(givens, fit.form, recent.end)
-    head_start = HASTY if early or least != stated else STRICT
-    bounds = Bounds(least, settings.history is None, settings.delay_steps is None, head_start)
 
     def reformed(fit: Fit) -> Fit:
-        if is_plain(fit.form) and looks_whole(recent, fit.form, head_start):
+        bounds = _bounds(recent, fit.form, givens, stated)
+        if looks_whole(recent, fit.form, bounds.head_start):
             return fit
         form = best_form(recent, fit.form, bounds)
         if form.layout.columns > fit.form.layout.columns:
@@ -60,3 +63,12 @@ def review(
     if trial is not fit and (change := find_change(recent, fit)) is None:
         return trial
     return reformed(apply_change(recent, fit, change, givens, rate))
+
+
+def _bounds(recent: Recent, form: Form, givens: Givens, stated: Layout) -> Bounds:
+    # Once ticks are forgotten, the rest might seem to need less than the rig has shown.
+    forgotten = recent.first > 0 or any(recent.end - era.start < AMPLE for era in form.eras)
+    least, settings = form.layout if forgotten else stated, givens.settings
+    early = recent.end < WARY_TICKS and is_wary(givens, form, recent.end)
+    head_start = HASTY if early else STRICT if least == stated else 2 * MARGIN
+    return Bounds(least, settings.history is None, settings.delay_steps is None, head_start)

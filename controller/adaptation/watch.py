@@ -10,7 +10,7 @@ from lossyloop.core.jit import tick_kernel
 
 WINDOW = 16  # samples between looks
 FADING = 0.0, 0.85, 0.985  # what each row of `scores` keeps at a look: for jumps, and for drift
-ALARM = 6.0
+ALARM = 7.5
 JOLT, YOUNG = 30.0, 256  # an error of so many variances, in so many first samples
 
 

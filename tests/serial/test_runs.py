@@ -4,6 +4,7 @@ import math
 import os
 import signal
 
+import numpy as np
 import pytest
 
 import lossyloop
@@ -108,3 +109,14 @@ def test_a_scenario_for_another_board_is_refused_and_nothing_moves(uno, commands
     uno.unplug()
     assert (refused.returncode, uno.drives) == (2, [])
     assert "1 sensor (speed) where the scenario has 2" in refused.stderr
+
+
+def test_speed_steps_are_held_within_two_percent(commands, start):
+    steps = {"run.setpoint": 100.0, "run.schedule": [{"start": 150, "setpoint": 200.0}]}
+    run = start(
+        {"plant.on_drop": "hold", "controller": {}, "run.steps": 700, "run.rate_hz": 100, **steps}
+    )
+    assert ending(commands, run) == (0, "completed")
+    rows = lossyloop.open_run(commands.folder / "run").plant.read()[-500:]
+    # A busy machine misses ticks, and the board then goes safe; the median does not mind a few.
+    assert np.nanmedian(rows["x"]) == pytest.approx(200, rel=0.02)

@@ -1,0 +1,46 @@
+"""Short ways to state a scenario, and to see what happened in each of its ticks."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+import lossyloop
+from lossyloop.loop.local import LocalLoop
+
+LAG = {"A": 0.9, "B": 0.5, "noise_std": 0.1}
+CART = {"A": [[1.0, 0.5], [0.0, 1.0]], "B": [[0.125], [0.5]], "noise_std": 0.1}
+
+
+def scenario(plant, setpoint=None, steps=2000, **changes):
+    """At 20 % drops, with no model. A change like `run__seed` sets that key."""
+    run = {"steps": steps, "setpoint": setpoint}
+    tables = {"plant": plant, "channel": {"drop_rate": 0.2}, "run": run}
+    changes = {key.replace("__", "."): value for key, value in changes.items()}
+    return lossyloop.load_scenario(tables).replace(changes)
+
+
+class Trace(NamedTuple):
+    summary: lossyloop.Summary
+    error: np.ndarray  # the outputs less their setpoint
+    applied: np.ndarray
+    controller: lossyloop.Controller
+
+    @property
+    def steady_error(self):
+        return np.abs(self.error[-500:].mean(axis=0))
+
+    def says(self, words):
+        return any(words in note for note in self.summary.notes)
+
+
+def trace(scenario, seed=0, **options):
+    loop, blocks = LocalLoop(lossyloop.load_scenario(scenario).with_seed(seed), **options), []
+    add = loop.tally.add
+
+    def keep(error, applied, delivered):
+        blocks.append((error.copy(), applied.copy()))
+        return add(error, applied, delivered)
+
+    loop.tally.add = keep
+    loop.advance(loop.scenario.steps)
+    return Trace(loop.finish(), *map(np.vstack, zip(*blocks, strict=True)), loop.controller)

@@ -1,0 +1,132 @@
+"""Finding delay, hidden states and changes, and saying what does not fit."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+
+import lossyloop
+from benchmarks import plants, trial
+from tests.rigs.runs import CART, LAG, scenario, trace
+
+
+@pytest.mark.parametrize(("delay", "words"), [(1, "1 tick,"), (1.5, "1.5 ticks"), (6, "6 ticks")])
+@pytest.mark.parametrize("setpoint", [None, 3.0])
+def test_a_delay_is_found(delay, words, setpoint):
+    run = trace(scenario(LAG | {"A": 1.02, "delay_steps": delay}, setpoint))
+    assert pytest.approx(np.array([[0.5]]), rel=0.15) == run.summary.estimate.B
+    assert run.says(f"delay of about {words}") or (delay == 1.5 and run.says("about 1."))
+    assert run.error[-1000:].std() < 0.5
+
+
+def test_the_gain_for_a_delay_is_the_optimal_one():
+    A, B = [[1.1, 1.0], [0.0, 0.0]], [[0.0], [1.0]]
+    best = lossyloop.solve_riccati(A, B, [1, 0], 1, drop_rate=0.2).gain
+    run = trace(scenario({"A": 1.1, "B": 1, "delay_steps": 1}, steps=5000))
+    assert run.summary.gain == pytest.approx(best, rel=0.05)
+
+
+def test_the_first_ticks_do_not_run_away_while_a_delay_is_unknown():
+    rig = scenario(LAG | {"A": 1.05, "delay_steps": 2}, 3.0, 150)
+    assert np.median([np.abs(trace(rig, seed).error).max() for seed in range(15)]) < 6
+
+
+def test_a_noisy_position_sensor_alone_comes_near_the_kalman_filters_cost():
+    A, B, C = np.array(CART["A"]), np.array(CART["B"]), np.array([[1.0, 0.0]])
+    P = scipy.linalg.solve_discrete_are(A.T, C.T, 0.01 * np.eye(2), [[0.09]])
+    innovation = C @ P @ C.T + 0.09
+    update = P @ C.T @ C @ P / innovation
+    S = lossyloop.solve_riccati(A, B, [1, 0], 1, drop_rate=0.2).S
+    best = np.trace(S @ update) + (P - update)[0, 0] + 0.09
+    run = trace(scenario(CART | {"C": C, "sensor_noise_std": 0.3}, steps=20_000))
+    assert (run.error[2000:] ** 2 + run.applied[2000:] ** 2).mean() == pytest.approx(best, rel=0.1)
+    assert run.says("hidden state")
+
+
+def test_stated_lags_are_used_from_the_start_and_kept():
+    plant = CART | {"C": [[1, 0]], "delay_steps": 1}
+    stated = {"controller__delay_steps": 0.5, "controller__history": 2}
+    for steps in (1, 1000):
+        assert trace(scenario(plant, 1, steps, **stated)).controller.layout[2:4] == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("flaw", "words"),
+    [
+        ({"delay_steps": 2}, "Set controller.delay_steps = 2"),
+        ({"sensor_noise_std": 0.3}, "Set controller.history"),
+        ({"offset": 0.2}, "offset or a load"),
+        ({"dead_zone": 0.6}, "dead zone"),
+    ],
+)
+def test_a_published_learner_is_left_as_it_is_and_told_what_does_not_fit(flaw, words):
+    learner = {"learner": "ip", "warmup_steps": 2000, "warmup_std": 1.0}
+    run = trace(scenario(LAG | flaw, controller=learner))
+    assert run.summary.gain.shape == (1, 1)
+    assert run.says(words)
+
+
+def test_friction_is_named():
+    plant = {"rig": "motor", "period_s": 0.02, "C": [[0, 1]], "sensor_resolution": 0.1}
+    run = trace(scenario(plant, steps=500, controller={"warmup_steps": 500, "learner": "ce"}))
+    assert run.says("dry friction")
+
+
+def test_a_drift_is_followed():
+    drift = [{"start": 300, "ramp_steps": 1500, "A": 1.3}]
+    estimate = trace(scenario(LAG | {"changes": drift}, steps=2500)).summary.estimate
+    assert estimate.model == pytest.approx(np.array([[1.3, 0.5]]), rel=0.1)
+    assert np.abs(trace(scenario(LAG | {"changes": drift}, 0.5)).error[200:].mean()) < 0.03
+
+
+@pytest.mark.parametrize("learner", ["oracle", "tsde", "auto"])
+@pytest.mark.parametrize("late", [{"channel__delay_ms": 80}, {"channel__measurement_delay_ms": 80}])
+def test_predicting_over_a_slow_link_does_not_throw_a_stable_plant_away(learner, late):
+    plant = CART | {"A": [[0.9, 0.5], [0.0, 0.9]], "noise_std": 1.0, "period_s": 0.01}
+    rig = scenario(plant, steps=100, controller__learner=learner, **late)
+    assert max(np.abs(trace(rig, seed).error).max() for seed in range(10)) < 500
+
+
+def test_a_gentle_start_does_not_lose_a_plant_that_runs_away_fast():
+    A, B, Q, R = plants.published()["not_controllable"]
+    rig = scenario({"A": A, "B": B}, 1.0, 100, cost={"Q": Q, "R": R})
+    assert all(trace(rig, seed).summary.status == "completed" for seed in range(5))
+
+
+def test_a_reversed_actuator_is_relearned_even_against_a_firm_prior():
+    plant = {"A": 1.05, "B": 1, "changes": [{"start": 1000, "B": -1}]}
+    told = {"noise_std": 1, "prior": {"A": 1.05, "B": 1, "std": 0.001}}
+    run = trace(scenario(plant, controller=told))
+    assert run.error[1200:].std() < 1.5
+    assert run.says("changed near tick 10")
+
+
+def test_a_rig_at_rest_keeps_all_that_it_knew():
+    plant = LAG | {"noise_std": 0, "sensor_resolution": 0.05, "on_drop": "hold"}
+    early, late = (trace(scenario(plant, 5.0, steps)).summary for steps in (500, 50_000))
+    assert late.estimate.B_std <= 1.01 * early.estimate.B_std
+    assert pytest.approx(early.estimate.B, rel=0.05) == late.estimate.B
+
+
+def test_nothing_is_learned_across_a_gap():
+    """Each gap hides a jump, which would spoil the fit of any sample that spanned it."""
+    controller, random = lossyloop.Controller(1, 1, setpoint=1), np.random.default_rng(0)
+    x, inputs = 0.0, [0.0, 0.0, 0.0]
+    for k in range(600):
+        if k % 20 == 19:
+            x += random.normal(0, 100)
+        else:
+            controller.step(x, inputs[-1], True, k)
+        inputs.append(random.normal())
+        x = 0.8 * x + inputs[-3] + random.normal(0, 0.01)
+    assert controller.layout.memory == 2
+    assert controller.estimate.noise_std == pytest.approx([0.01], rel=0.15)
+
+
+@pytest.mark.parametrize("name", plants.published())
+def test_on_the_papers_plants_watching_changes_nothing(name):
+    tables = trial.scenario(plants.published()[name], "auto", trial.Conditions())
+    watching = lossyloop.load_scenario(tables)
+    blind = watching.replace({"controller.adapt": False})
+    for seed in range(5):
+        ours, plain = (lossyloop.simulate(each, seed=seed) for each in (watching, blind))
+        assert (ours.excess_cost, ours.notes) == (plain.excess_cost, [])
