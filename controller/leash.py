@@ -35,6 +35,7 @@ def slacken(memory: Memory, givens: Givens, setpoint: Vector, probe: Vector | No
     if growth > RUNAWAY and (np.diff(swings[-4:]) > 0).all() and swings[-4] > 4 * journey:
         status["leash_until"] = 0  # The plant is unstable, and a gentle input would lose it.
         return False
+    growth = growth if swings[-1] > journey else 1.0  # On the way there, it is the input's doing.
     status["slack"] = (RIG_SLACK if status["constant"] else SLACK) * min(growth, MAX_GROWTH)
     if probe is not None:
         np.maximum(leash, RIG_SLACK * probe, out=leash)
