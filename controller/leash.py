@@ -22,6 +22,7 @@ def needs_leash(givens: Givens) -> bool:
     return all(value is None for value in stated) and bool(np.isinf(settings.prior.std).all())
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def slacken(memory: Memory, givens: Givens, setpoint: Vector, probe: Vector | None) -> bool:
     """Give room for a probe, the noise and a growing state. Returns whether it is still on."""
     status, leash = memory.status[0], memory.inputs[LEASH]

@@ -72,6 +72,11 @@ def absorb(factor: Matrix, row: Vector, weight: float) -> float:
         keep, take = factor[i, i] * inverse, remaining * entry * inverse
         factor[i, i] = pivot
         remaining *= keep
+        if i == 0:  # The means. In this form, a sensor that never moves leaves exactly nothing.
+            for j in range(1, width):
+                row[j] -= entry * factor[0, j]
+                factor[0, j] += take * row[j]
+            continue
         for j in range(i + 1, width):
             old = row[j]
             row[j] = old - entry * factor[i, j]

@@ -63,6 +63,7 @@ class Tracker:
             self._probe.renew()
         return self._steady[1][: layout.states] @ self.anchor
 
+    @np.errstate(all="ignore")  # A law that overflows gives the safe input.
     def aim(self, now: Situation, gain: Matrix, point: Vector) -> Law:
         """The law for this gain, at the setpoint that `centre` was last given."""
         (layout, steady), n, setpoint = self._steady, self._n, self._setpoint
@@ -123,8 +124,10 @@ class Tracker:
                     report = report or self._conflict(response, state)
                 break
             i = max(held, key=lambda i: abs(effect[n + j, i]) / self._weight[i])
-            report = report or self._shortfall(i, j, state[n + j], limits[:, j], delivery)
-            reserve = RESERVE * np.ptp(limits[:, j]) * _is_unstable(now)
+            by_offset = response.to_offset[n + j] - effect[n + j] @ response.to_offset
+            if excess[j] * self._unit[j] > np.abs(by_offset) @ response.noise_std / 2:
+                report = report or self._shortfall(i, j, state[n + j], limits[:, j], delivery)
+            reserve = RESERVE * np.ptp(limits[:, j]) if _is_unstable(now) else 0.0
             held.remove(i)
             trial = self._serve(response, [*pins, j], held)
             if trial.met[0] <= len(pins) or not math.isfinite(reserve) or not (reserve or held):
@@ -143,7 +146,8 @@ class Tracker:
         n = self._n
         y = np.where(self._weight > 0, self._setpoint, point[-n:])
         u = np.linalg.lstsq(push[:, n:] * self._unit, g - push[:, :n] @ y)[0] * self._unit
-        self.anchor = np.append(y, u)
+        if np.isfinite(anchor := np.append(y, u)).all():
+            self.anchor = anchor
 
     def _shortfall(self, i: int, j: int, needed: float, limits: Vector, delivery: float) -> str:
         lost = " once the lost commands are allowed for" if delivery < 1 else ""

@@ -33,6 +33,7 @@ _CURVED = (
 )
 
 
+@np.errstate(all="ignore")
 def describe_fit(
     recent: Recent, form: Form, belief: Belief, givens: Givens, adapts: bool, last_tick: int
 ) -> list[str]:

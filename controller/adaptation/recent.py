@@ -14,6 +14,8 @@ from lossyloop.core.layout import Layout
 
 Indices = NDArray[np.intp]
 
+HUGE = 1e100  # a sample with such a number would overflow a review, and counts as unknown
+
 
 class Recent(NamedTuple):
     """A row has a tick's outputs, the input before them, and a 1 unless the plant was at rest.
@@ -62,9 +64,9 @@ class Recent(NamedTuple):
         if layout.past_inputs > layout.memory:  # A held input has no effect, known or not.
             held = samples[:, 1 + layout.first_input : 1 + layout.states]
             held[np.isnan(held)] = 0.0
-        if not np.isnan(samples.sum()):
+        if samples.max() < HUGE and samples.min() > -HUGE:
             return samples, numbers
-        whole = np.isfinite(samples).all(axis=1)
+        whole = (np.abs(samples) < HUGE).all(axis=1)
         return samples[whole], numbers[whole]
 
     def refit(self, givens: Givens, form: Form, rate: float) -> Fit:

@@ -1,5 +1,7 @@
 """A review: look over the recent ticks, and rebuild the fit if they call for it."""
 
+import numpy as np
+
 from lossyloop.controller.adaptation.changes import apply_change, find_change
 from lossyloop.controller.adaptation.orders import (
     HASTY,
@@ -39,6 +41,7 @@ def next_review(givens: Givens, form: Form, rows: int) -> int:
     return FOREVER if rows >= 1024 else 4 * rows if rows >= 64 else max(2 * rows, 16)
 
 
+@np.errstate(all="ignore")  # Evidence that overflows is no evidence.
 def review(
     recent: Recent, fit: Fit, givens: Givens, stated: Layout, alarm: bool, rate: float
 ) -> Fit:  # fmt: skip

@@ -80,6 +80,20 @@ def test_an_output_without_weight_is_left_free():
     assert not run.summary.notes
 
 
+@pytest.mark.parametrize("Q", [[1, 1], [0, 1]])
+def test_a_sensor_that_never_moves_does_no_harm(Q):
+    plant = {"A": [[1, 0], [0, 0.9]], "B": [0, 1], "noise_std": [0, 0.1], "initial_state": [3, 0]}
+    run = trace(scenario(plant, [3, 1], cost__Q=Q))
+    assert run.steady_error.max() < 0.03
+
+
+def test_an_absurd_sample_never_brings_an_input_that_is_not_finite():
+    controller, u = lossyloop.Controller([1, 1], 1, setpoint=[1, 0]), None
+    for k, x in enumerate(np.random.default_rng(0).normal(size=(200, 2))):
+        u = controller.step(x * (1e300 if k == 100 else 1), u)
+        assert np.isfinite(u).all()
+
+
 def test_an_input_without_effect_is_reported():
     assert trace(scenario(LAG | LIMITS | {"B": 0}, 5)).says("no input has shown")
 
