@@ -139,7 +139,8 @@ def dither_shape(
     add_multiple(DROP_CREDIT * drop_rate * q * ticks, rate, Z)
     later = _inverse(Z)
 
-    shape, worth = np.zeros((m, m)), q * outlook.kappa * ticks
+    # At a high leverage the model's gain is not played, and only dither can end that deadlock.
+    shape, worth = np.zeros((m, m)), q * outlook.kappa * ticks * (1 + outlook.leverage**4)
     for a in range(m):
         free = max(1 / later[a, a] - 1 / now[a, a], 0.0)
         lack = 2 * worth / (free + math.sqrt(free * free + 4 * worth)) - 1 / now[a, a]

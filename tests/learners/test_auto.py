@@ -187,6 +187,15 @@ def test_dither_keeps_well_inside_the_inputs_limits():
         assert np.abs(controller.dither).max() == pytest.approx(0.025)
 
 
+@pytest.mark.parametrize("name", ["random_1", "random_5", "four_tanks"])
+def test_a_minute_initial_gain_does_not_stall_learning(name):
+    def mean(detuning):
+        conditions = trial.Conditions(1000, detuning=detuning)
+        return trial.excess_costs(trial.scenario(PLANTS[name], "auto", conditions), 12).mean()
+
+    assert mean(1e6) < 3 * mean(100)
+
+
 def test_a_good_prior_is_acted_on_at_once():
     prior = {"A": UAV.A.tolist(), "B": UAV.B.tolist(), "std": 0.003}
     known, unknown = (scenario(UAV, "auto", **TOLD, **extra) for extra in ({"prior": prior}, {}))
