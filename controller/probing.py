@@ -71,8 +71,9 @@ class Probe:
         at_limit = np.abs(point[-n - m : -n] - self._limits) < self._largest / 4
         self._drawn_in = (self._drawn_in | at_limit) & untried & (self._tries < MAX_TRIES)
         self._tries += bool(self._drawn_in.any())
-        inwards: Matrix = np.where(self._drawn_in, [self._largest, -self._largest], 0.0)
-        return self._limits + inwards
+        inwards = np.where(self._drawn_in, [self._largest, -self._largest], 0.0)
+        limits: Matrix = self._limits + inwards
+        return limits
 
     def _resize(self, now: Situation, steady: Matrix) -> None:
         n, variance = len(self._Q), now.belief.noise_variance
