@@ -125,11 +125,14 @@ def _back_up(P: Matrix, problem: Problem, G: Matrix, S: Matrix) -> None:
     """S = Q + E z'Pz as a form in x, where G minimises z'Pz."""
     (m, N), hold, p = G.shape, problem.hold, drop_rate(problem)
     for a in range(N):
-        for b in range(a + 1):
-            total = problem.Q[a, b] + P[a, b]
-            for i in range(m):
-                total += (1 - p) * P[a, N + i] * G[i, b]
-            S[a, b] = S[b, a] = total
+        for b in range(N):
+            S[a, b] = problem.Q[a, b] + P[a, b]
+        for i in range(m):
+            factor = (1 - p) * P[a, N + i]
+            for b in range(N):
+                S[a, b] += factor * G[i, b]
+        for b in range(a):
+            S[b, a] = S[a, b]
     for i in range(m):
         for a in range(N):
             if hold[i, a] == 0.0:

@@ -10,9 +10,10 @@ import math
 import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.jit import inner_kernel
 from lossyloop.core.krylov import lost_share
 from lossyloop.core.linalg import copy, multiply, multiply_nt, transpose
-from lossyloop.core.linking import inner_kernel, separate_kernel
+from lossyloop.core.linking import separate_kernel
 from lossyloop.core.lyapunov import solve_lyapunov
 from lossyloop.core.policy import ROUGH, close, is_definite, open_loop
 from lossyloop.core.problem import Problem

@@ -11,6 +11,7 @@ import numpy as np
 
 from lossyloop.controller.conditioning import inner
 from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.jit import inner_kernel
 from lossyloop.core.linalg import (
     add_multiple,
     cholesky,
@@ -21,7 +22,7 @@ from lossyloop.core.linalg import (
     solve_lower_transposed,
     transpose,
 )
-from lossyloop.core.linking import inner_kernel, separate_kernel
+from lossyloop.core.linking import separate_kernel
 from lossyloop.core.problem import Problem
 from lossyloop.core.riccati import covariance, curvature, dynamics, solve
 

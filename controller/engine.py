@@ -13,7 +13,15 @@ from lossyloop.controller.fit import Fit, Form, Givens, new_fit
 from lossyloop.controller.learner import FOREVER, Plan, Situation
 from lossyloop.controller.leash import needs_leash, slacken
 from lossyloop.controller.losses import estimate_chain
-from lossyloop.controller.memory import PINCH, PINCHED, SAFE, TRIM, Status, carry_memory, new_memory
+from lossyloop.controller.memory import (
+    PINCH,
+    PINCHED,
+    SAFE,
+    TRIM,
+    carry_memory,
+    new_memory,
+    read_status,
+)
 from lossyloop.controller.planner import Inspection, Outcome, Planner, Task
 from lossyloop.controller.saved import COUNTS, read_saved
 from lossyloop.controller.tick import begin_episode
@@ -44,6 +52,7 @@ class Engine:
         self._problem = self.layout.problem(givens.Q, givens.R, (0.0, 0.0))
         self.memory = new_memory(self.layout, actuators, fit.posterior.factor, fit.point)
         self._status = self.memory.status[0]
+        self._tend_at = self.memory.status["tend_at"]  # a view, which is quicker to write
         self._status["constant"], self._status["rate"] = fit.form.constant, FASTEST
         if settings.initial_gain is not None:
             self.memory.gain[:] = self.layout.widen(settings.initial_gain)
@@ -70,7 +79,7 @@ class Engine:
             self._adopt(self._planner(self._task()))
         elif self._pending is None:
             self._pending = self.submit(self._planner, self._task())
-            self._status["tend_at"] = 0
+            self._tend_at[0] = 0
         elif self._pending.done():
             ready, self._pending = self._pending, None
             self._adopt(ready.result())
@@ -113,15 +122,15 @@ class Engine:
             self.memory.inputs[TRIM], self.memory.inputs[PINCH] = 0.0, PINCHED
         if self._law or setpoint.any():
             self._aim_at = self._aimed_at + AIM_TICKS[0] if self._law else 0
-            self._status["tend_at"] = min(self._status["tend_at"], self._aim_at)
+            self._tend_at[0] = min(self._tend_at[0], self._aim_at)
 
     def _chain(self, status: Any) -> tuple[float, float]:
         # With inputs sent ahead, fewer ticks than packets are lost; only the reports show how many.
         return estimate_chain(status, None if self.settings.lookahead else self.settings.drop_rate)
 
     def _task(self) -> Task:
-        status: Any = tuple.__new__(Status, self._status.item())
         memory, fit = self.memory, self._fit
+        status = read_status(memory)
         if (chain := self._chain(status)) != self._problem[-2:]:
             self._problem = Problem(*self._problem[:-2], *chain)
         now = Situation(
@@ -167,7 +176,7 @@ class Engine:
             self._leashed = slacken(
                 self.memory, self.givens, self._target, law.probe if law else None
             )
-        self._status["tend_at"] = min(self._review_at, self._aim_at)
+        self._tend_at[0] = min(self._review_at, self._aim_at)
         self.plans += 1
 
     def _begin(self, plan: Plan) -> None:

@@ -1,5 +1,6 @@
 """`EpisodicLearner`: the start, the episodes and the guard that the published learners share."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import ClassVar
 
@@ -13,7 +14,7 @@ from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.errors import InputError
 from lossyloop.core.jit import bind
 from lossyloop.core.problem import plain_problem
-from lossyloop.core.riccati import solve
+from lossyloop.core.riccati import solve_roughly
 
 MAX_GROWTH = 2.0  # of det Z in an episode
 LEAST_SAMPLES = 4  # for each column of θ with no prior, before a learner's own gain is considered
@@ -38,9 +39,9 @@ class EpisodicLearner(Learner):
         self.min_ticks = 1
         self._unknown_columns = int(np.isinf(setup.prior.std).sum())
         self._guard = Guard() if setup.warmup_steps is None else None
-        self._S = np.empty((setup.layout.states, setup.layout.states))
+        self._S = np.zeros((setup.layout.states, setup.layout.states))
         dithers = type(self).dither is not EpisodicLearner.dither
-        _compile(setup.layout.states, self.boxed, self._guard is not None, dithers)
+        self._solve = _compile(setup.layout.states, self.boxed, self._guard is not None, dithers)
 
     def model(self, now: Situation) -> Matrix:
         """The θ = [A B] to act on in this episode. It is moved into the prior's box."""
@@ -54,8 +55,7 @@ class EpisodicLearner(Learner):
             if self.boxed:
                 theta = theta.copy()
                 confine(theta, now.belief.root, prior.low, prior.high)
-            arguments = theta, now.problem, gain, self._S
-            if bind(solve, *arguments)(*arguments):
+            if self._solve(theta, now.problem, gain, self._S):
                 return gain
         return None
 
@@ -122,14 +122,15 @@ class EpisodicLearner(Learner):
 
 
 @cache
-def _compile(N: int, boxed: bool, guarded: bool, dithers: bool) -> None:
+def _compile(N: int, boxed: bool, guarded: bool, dithers: bool) -> Callable[..., bool]:
     """Run once what this learner may come to need, so that no tick waits for the compiler.
 
-    Which Riccati solver is needed depends on N, the number of states.
+    Returns the Riccati solver, whose method depends on N, the number of states.
     """
     theta, root, gain = np.eye(N, N + 1, 1) / 2, np.eye(N + 1), np.zeros((1, N))
     problem, ones = plain_problem(np.eye(N), np.eye(1), 0.2), np.ones(N)
-    solve(theta, problem, gain, np.eye(N))
+    solve = bind(solve_roughly, theta, problem, gain, problem.Q)
+    solve(theta, problem, gain, np.zeros((N, N)))
     if boxed:
         confine(theta, root, theta, theta)
     if guarded or dithers:
@@ -138,6 +139,7 @@ def _compile(N: int, boxed: bool, guarded: bool, dithers: bool) -> None:
     if guarded:
         doubt(theta, root, ones, problem, gain)
         cautious_gain(theta, root, ones, problem, gain)
+    return solve
 
 
 def _checked(value: Matrix, method: str, shape: tuple[int, ...]) -> Matrix:

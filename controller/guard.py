@@ -9,8 +9,9 @@ from lossyloop.controller.sampling import invert
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import kernel
 from lossyloop.core.linalg import multiply, multiply_nt
+from lossyloop.core.policy import ROUGH
 from lossyloop.core.problem import Problem
-from lossyloop.core.riccati import covariance, evaluate
+from lossyloop.core.riccati import moments
 
 AMPLE = 20  # samples for each column of θ, before they may overrule the initial gain
 PATIENCE = 100  # samples for each column of θ, in which the limit on `doubt` grows by 1
@@ -61,6 +62,7 @@ def may_replace(now: Situation, initial: Matrix, gain: Matrix) -> bool:
     return doubt_share(now._replace(problem=perfect), gain) < CALM_SHARE
 
 
+@kernel
 def doubt(
     mean: Matrix, root: Matrix, noise_variance: Vector, problem: Problem, gain: Matrix
 ) -> float:
@@ -70,18 +72,10 @@ def doubt(
     uses up the stability margin. The other is tr(Z⁻¹ E zz'), which sees errors of second order:
     at 1, the loop would be unstable if the model were drawn anew each tick.
     """
-    S, X = np.empty(problem.Q.shape), np.empty(problem.Q.shape)
-    if evaluate(mean, problem, gain, S) and covariance(mean, problem, noise_variance, gain, X):
-        return _add_doubts(mean, root, noise_variance, problem, gain, S, X)
-    return math.inf
-
-
-@kernel
-def _add_doubts(
-    mean: Matrix, root: Matrix, noise_variance: Vector, problem: Problem, gain: Matrix,
-    S: Matrix, X: Matrix,
-) -> float:  # fmt: skip
-    (n, d), N = mean.shape, len(S)
+    (n, d), N = mean.shape, len(problem.Q)
+    S, X = np.empty((N, N)), np.empty((N, N))
+    if not moments(mean, problem, noise_variance, gain, ROUGH, S, X):
+        return math.inf
     L, ML, value, slope = invert(root), np.empty((d, d)), np.empty((N, d)), np.empty((N, d))
     multiply(_regressor_moment(X, problem, gain), L, ML)
     multiply(S, stack(mean, problem), value)

@@ -1,7 +1,8 @@
 """Everything that a tick of the controller reads and writes, as arrays that kernels can share."""
 
+import struct
 from collections import namedtuple
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,6 +58,8 @@ STATUS = np.dtype(
 Status = namedtuple("Status", STATUS.names)  # type: ignore[misc, arg-type]
 """A copy of the status, which Python reads much faster than the record's fields."""
 
+_unpack = struct.Struct("".join(STATUS[name].char for name in Status._fields)).unpack
+
 
 class Memory(NamedTuple):
     """The input is gain @ state + feed @ point + trim + dither, within the limits."""
@@ -72,6 +75,11 @@ class Memory(NamedTuple):
     sent: Matrix  # row tick % HORIZON: the input sent, the one wanted, and then the tick
     recent: Matrix  # row rows % RECENT: see `adaptation.recent`
     scores: Matrix  # see `adaptation.watch`
+
+
+def read_status(memory: Memory) -> Any:
+    """A `Status`."""
+    return tuple.__new__(Status, _unpack(memory.status.tobytes()))
 
 
 def new_memory(layout: Layout, actuators: Actuators, factor: Matrix, point: Vector) -> Memory:

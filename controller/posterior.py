@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import bind, kernel, tick_kernel
+from lossyloop.core.jit import bind, kernel, tick_kernel, unsigned
 
 VAGUE = 0.01  # the prior of a column that has none is worth this share of one sample
 CERTAIN = 1e40  # the precision of a column that is known
@@ -77,11 +77,11 @@ def absorb(factor: Matrix, row: Vector, weight: float) -> float:
                 row[j] -= entry * factor[0, j]
                 factor[0, j] += take * row[j]
             continue
-        for j in range(i + 1, width):
+        for j in range(unsigned(i + 1), unsigned(width)):
             old = row[j]
             row[j] = old - entry * factor[i, j]
             factor[i, j] = keep * factor[i, j] + take * old
-    for j in range(columns, width):
+    for j in range(unsigned(columns), unsigned(width)):
         factor[columns, j] += remaining * row[j] * row[j]
     return remaining / weight
 
@@ -211,8 +211,10 @@ def _conclude(
         for k in range(columns):
             root[j, k] = scale * factor[1 + j, 1 + k] if k > j else 0.0
         root[j, j] = scale
+        for k in range(j + 1, columns):
+            entry = factor[1 + j, 1 + k]
+            for i in range(unsigned(1 + columns), unsigned(factor.shape[1])):
+                factor[1 + j, i] -= entry * factor[1 + k, i]
         for i in range(outputs):
             mean[i, j] = factor[1 + j, 1 + columns + i]
-            for k in range(j + 1, columns):
-                mean[i, j] -= factor[1 + j, 1 + k] * mean[i, k]
     return int(freedom)

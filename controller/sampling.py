@@ -7,8 +7,8 @@ import numpy as np
 from lossyloop.controller.learner import Situation
 from lossyloop.controller.posterior import Belief, Prior
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import kernel
-from lossyloop.core.linalg import copy, multiply_nt
+from lossyloop.core.jit import inner_kernel, kernel, unsigned
+from lossyloop.core.linalg import add_multiple, copy, multiply_nt
 
 REJECTIONS = 16  # draws of a row that may miss the box before a Markov chain takes over
 SWEEPS = 12  # of that chain
@@ -39,32 +39,33 @@ def draw_in_box(belief: Belief, prior: Prior, random: np.random.Generator) -> Ma
     return theta
 
 
-@kernel
+@inner_kernel
 def displace(
     mean: Matrix, root: Matrix, noise_variance: Vector, offset: Matrix, scale: float, out: Matrix
 ) -> None:
     """The model that is `scale` · `offset` standard deviations from `mean`; may overwrite that."""
-    for i in range(len(mean)):
-        size = scale * math.sqrt(noise_variance[i])
-        for j in range(len(root) - 1, -1, -1):
-            total = size * offset[i, j]
-            for k in range(j + 1, len(root)):
+    n, d = mean.shape
+    for j in range(d - 1, -1, -1):
+        for i in range(n):  # The rows' sums do not wait for one another.
+            total = scale * math.sqrt(noise_variance[i]) * offset[i, j]
+            for k in range(unsigned(j + 1), unsigned(d)):
                 total -= root[j, k] * out[i, k]
             out[i, j] = total / root[j, j]
-        for j in range(len(root)):
-            out[i, j] += mean[i, j]
+    add_multiple(1.0, mean, out)
 
 
 @kernel
 def invert(root: Matrix) -> Matrix:
     """L = root⁻¹, so that Z⁻¹ = LL'."""
-    L = np.zeros(root.shape)
-    for c in range(len(root)):
-        for j in range(c, -1, -1):
-            total = 1.0 if j == c else 0.0
-            for k in range(j + 1, c + 1):
-                total -= root[j, k] * L[k, c]
-            L[j, c] = total / root[j, j]
+    L, d = np.zeros(root.shape), len(root)
+    for j in range(d - 1, -1, -1):
+        L[j, j] = 1.0
+        for k in range(j + 1, d):
+            factor = root[j, k]
+            for c in range(d):
+                L[j, c] -= factor * L[k, c]
+        for c in range(d):
+            L[j, c] /= root[j, j]
     return L
 
 

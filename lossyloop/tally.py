@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import kernel, tick_kernel
+from lossyloop.core.jit import inner_kernel, kernel
 from lossyloop.core.record import Recorder, Rows, row_packer
 from lossyloop.core.stopping import Ending
 from lossyloop.optimum import Optimum, find_optimum, is_plain
@@ -35,9 +35,11 @@ class Tally:
         self, error: Matrix, applied: Matrix, delivered: NDArray[np.bool_]
     ) -> tuple[Vector, Vector]:
         """Count some ticks. Returns each one's cost, NaN where unknown, and its excess cost."""
-        cost, excess = np.empty(len(error)), np.zeros(len(error))
+        cost, excess = np.zeros(len(error)), np.zeros(len(error))
+        # With a column for each tick, the kernels' loops are long enough to be vectorised.
+        error, applied = error.T.copy(), applied.T.copy()
         self.cost, scored = _costs(self._Q, self._R, error, applied, self.cost, cost)
-        self.steps += len(error)
+        self.steps += len(cost)
         self.delivered += int(np.count_nonzero(delivered))
         self.scored += scored
         if best := self.optimum:
@@ -101,25 +103,36 @@ class TallyRecorder(Recorder):
         return self._onward.finish(ending, rejected, **details)
 
 
-@tick_kernel
-def _quadratic(weight: Matrix, rows: Matrix, k: int) -> float:
-    total = 0.0
+@inner_kernel
+def _combine(weights: Vector, columns: Matrix, out: Vector) -> None:
+    """out = weights @ columns. BLAS would round each tick by where it falls in its block."""
+    for k in range(len(out)):
+        out[k] = 0.0
+    for j in range(len(columns)):
+        weight = weights[j]
+        if weight != 0:
+            for k in range(len(out)):
+                out[k] += weight * columns[j, k]
+
+
+@kernel
+def _add_quadratic(weight: Matrix, columns: Matrix, out: Vector) -> None:
+    weighted = np.empty(len(out))
     for i in range(len(weight)):
-        weighted = 0.0
-        for j in range(len(weight)):
-            weighted += weight[i, j] * rows[k, j]
-        total += weighted * rows[k, i]
-    return total
+        _combine(weight[i], columns, weighted)
+        for k in range(len(out)):
+            out[k] += weighted[k] * columns[i, k]
 
 
-@tick_kernel
+@kernel
 def _costs(
     Q: Matrix, R: Matrix, x: Matrix, applied: Matrix, total: float, out: Vector
 ) -> tuple[float, int]:
     """Added to `total` tick by tick, so that it is the same however a run is cut into blocks."""
+    _add_quadratic(Q, x, out)
+    _add_quadratic(R, applied, out)
     known = 0
-    for k in range(len(x)):
-        out[k] = _quadratic(Q, x, k) + _quadratic(R, applied, k)
+    for k in range(len(out)):
         if not math.isnan(out[k]):
             total += out[k]
             known += 1
@@ -135,22 +148,23 @@ def _excess(
 
     `before` carries the last input from call to call. NaN if an optimal input is out of limits.
     """
-    n, m = x.shape[1], applied.shape[1]
-    error = np.empty((1, m))
-    for k in range(len(x)):
-        for i in range(m):
-            best = 0.0
-            for j in range(n):
-                best += gain[i, j] * x[k, j]
-            for j in range(gain.shape[1] - n):
-                best += gain[i, n + j] * before[j]
-            if best < limits[0, i] or best > limits[1, i]:
-                return math.nan
-            error[0, i] = applied[k, i] - best
-        for i in range(m):
-            before[i] = applied[k, i]
-        excess = _quadratic(H, error, 0)
-        if delivered[k] and not math.isnan(excess):
-            out[k] = excess
-            total += excess
+    n, error = len(x), np.empty(applied.shape)
+    for i in range(len(gain)):
+        best = error[i]
+        _combine(gain[i], x, best)
+        for j in range(gain.shape[1] - n):
+            for k in range(len(out)):
+                best[k] += gain[i, n + j] * (applied[j, k - 1] if k else before[j])
+        outside = False
+        for k in range(len(out)):
+            outside |= (best[k] < limits[0, i]) | (best[k] > limits[1, i])
+            error[i, k] = applied[i, k] - best[k]
+        if outside:
+            return math.nan
+    for j in range(len(before) if len(out) else 0):
+        before[j] = applied[j, -1]
+    _add_quadratic(H, error, out)
+    for k in range(len(out)):
+        out[k] = out[k] if delivered[k] & (not math.isnan(out[k])) else 0.0
+        total += out[k]
     return total

@@ -11,7 +11,7 @@ import numpy as np
 from lossyloop.controller.bandits.checks import Choices
 from lossyloop.controller.bandits.indices import PRIOR_PULLS, adaptive_alpha, bernoulli_kl
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import fast_kernel
+from lossyloop.core.jit import kernel
 
 # Policies are evaluated as if the chain restarted this rarely, so that periodic chains and those
 # with several recurrent classes need no special case. The error in J is of the same order.
@@ -22,7 +22,7 @@ _SETTLED = 1e-5  # in J, for rewards from 0 to 1
 _TIE = 1e-13  # an action is replaced only by one that is better by this share of the values
 
 
-@fast_kernel
+@kernel
 def _dot(x: Vector, y: Vector) -> float:
     total = 0.0
     for i in range(len(x)):
@@ -30,7 +30,7 @@ def _dot(x: Vector, y: Vector) -> float:
     return total
 
 
-@fast_kernel
+@kernel
 def evaluate(chain: Matrix, reward: Vector, h: Vector, mu: Vector) -> float:
     """Return J, and fill in h and the stationary distribution μ. Destroys `chain`.
 
@@ -74,7 +74,7 @@ def evaluate(chain: Matrix, reward: Vector, h: Vector, mu: Vector) -> float:
     return J
 
 
-@fast_kernel
+@kernel
 def tilt(n: Vector, h: Vector, weight: float, p: Vector) -> float:
     """Fill in the p that maximises weight·p'h − N·KL(n/N ‖ p), and return the second term.
 
@@ -106,7 +106,7 @@ def tilt(n: Vector, h: Vector, weight: float, p: Vector) -> float:
     return penalty
 
 
-@fast_kernel
+@kernel
 def _extent(h: Vector) -> tuple[float, float]:
     """The highest value, and how far below it the lowest lies."""
     low = high = h[0]
@@ -115,7 +115,7 @@ def _extent(h: Vector) -> tuple[float, float]:
     return high, high - low
 
 
-@fast_kernel
+@kernel
 def _biased_value(n: Vector, h: Vector, weight: float, top: float, bar: float, p: Vector) -> float:
     """The most that p'h − N·KL(n/N ‖ p) / weight can be, or less if that cannot reach `bar`."""
     N = first = second = 0.0
@@ -136,7 +136,7 @@ def _biased_value(n: Vector, h: Vector, weight: float, top: float, bar: float, p
     return _dot(p, h) - penalty / weight
 
 
-@fast_kernel
+@kernel
 def _improve(n: Matrix, r: Matrix, h: Vector, weights: Matrix, policy: Choices) -> bool:
     """Judge each action by its own tilted row, and take the best. Return whether any is new."""
     (top, span), p, changed = _extent(h), np.empty(len(h)), False
@@ -151,7 +151,7 @@ def _improve(n: Matrix, r: Matrix, h: Vector, weights: Matrix, policy: Choices) 
     return changed
 
 
-@fast_kernel
+@kernel
 def adaptive_alphas(visits: Matrix) -> Matrix:
     """The bandits' α, with each state as a bandit whose arms are the actions."""
     S, A = visits.shape
@@ -165,7 +165,7 @@ def adaptive_alphas(visits: Matrix) -> Matrix:
     return alphas
 
 
-@fast_kernel
+@kernel
 def plan(n: Matrix, r: Matrix, alphas: Matrix, policy: Choices) -> float:
     """Policy iteration from `policy`, with each state and action biased by an α of its own.
 
@@ -193,7 +193,7 @@ def plan(n: Matrix, r: Matrix, alphas: Matrix, policy: Choices) -> float:
     return J
 
 
-@fast_kernel
+@kernel
 def plan_standard(n: Matrix, r: Matrix, alpha: float, policy: Choices) -> float:
     """Improve `policy` for the model that maximises J − Σ N·KL(n/N ‖ P) / α; return that maximum.
 

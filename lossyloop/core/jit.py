@@ -1,5 +1,6 @@
 """Compiled kernels: numba, with this project's options and a cache that cannot go stale."""
 
+import contextlib
 import sys
 import zlib
 from collections.abc import Callable
@@ -8,11 +9,18 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _entries: dict[object, object] = {}
+
+unsigned = np.uint64
+"""For the bounds of a hot loop that does not start at 0. An index that could be negative, and so
+count from the end, keeps a loop from being vectorised."""
 
 
 def kernel(function: F) -> F:
@@ -21,14 +29,16 @@ def kernel(function: F) -> F:
     Arithmetic is strict. With numba's fastmath, a kernel rounds one way when it has just been
     compiled and another when it comes from the cache, and a seed would no longer fix a run.
     """
-    return _compile(function)
+    return _compile(function, _nrt=True)
 
 
-fast_kernel = kernel
+def inner_kernel(function: F) -> F:
+    """A kernel that allocates nothing, and so skips reference counts."""
+    return _compile(function, _nrt=False)
 
 
 def tick_kernel(function: F) -> F:
-    """A kernel that allocates nothing, and so skips reference counts and is inlined."""
+    """An inner kernel that is inlined, and too brief to let go of the interpreter's lock."""
     return _compile(function, _nrt=False, forceinline=True, nogil=False)
 
 
@@ -65,10 +75,19 @@ def _compile(function: F, **options: Any) -> F:
     # It files the cache under the qualified name, so the callees' fingerprint goes there.
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
-    try:
-        return cast(F, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # neither the install nor the user's cache folder can be written
-        return cast(F, numba.njit(**options)(function))
+    compiled = numba.njit(**options)(function)
+    with contextlib.suppress(RuntimeError):  # if no folder for the cache can be written
+        compiled._cache = _Cache(function)
+    return cast(F, compiled)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba's own cache first imports all of the compiler, which a loaded kernel never needs."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 @cache

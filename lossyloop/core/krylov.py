@@ -10,8 +10,9 @@ import math
 import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.jit import inner_kernel
 from lossyloop.core.linalg import add_multiple, copy, multiply, multiply_tn
-from lossyloop.core.linking import deferred_kernel, inner_kernel
+from lossyloop.core.linking import deferred_kernel
 
 _SQUARINGS = 48
 _DIRECTIONS = 60
@@ -41,13 +42,14 @@ def solve_iteratively(
     F: Matrix, chain: Matrix, diagonal: float, C: Matrix, unit: Vector, tolerance: float, X: Matrix
 ) -> bool:
     modes, N, _ = X.shape
-    powers, work = np.empty((_SQUARINGS, N, N)), np.empty((3, N, N))
+    # In one piece, which the allocator keeps for the next call; it would give several back.
+    room, work = np.empty((_SQUARINGS + 2 * _DIRECTIONS * modes, N, N)), np.empty((3, N, N))
+    powers, steps = room[:_SQUARINGS], room[_SQUARINGS : -_DIRECTIONS * modes]
+    images = room[-_DIRECTIONS * modes :]
     levels = _square(F, lost_share(chain), diagonal, powers)
     if levels < 0 and modes == 1:  # under bursts, a stable loop can have an unstable mean
         return False
     powers = powers[: max(levels, 0)]
-    steps = np.empty((_DIRECTIONS * modes, N, N))
-    images = np.empty((_DIRECTIONS * modes, N, N))
     residual, weights = np.empty((modes, N, N)), np.empty((modes, N, N))
     for restart in range(_RESTARTS + 1):
         copy(C, residual)
@@ -56,7 +58,8 @@ def solve_iteratively(
         # Rounding can keep the true residual above the aim, so each restart asks for less.
         _weigh(C, X, unit, tolerance, _ACCURACY * 30.0**restart, weights)
         size = _inner(residual, residual, weights)
-        if size <= 1:
+        # A guess that passes is still improved, or its error would last from call to call.
+        if size <= 1 and (restart or not tolerance):
             _symmetrise(X)
             return True
         if restart == _RESTARTS or not size < math.inf:
@@ -72,7 +75,7 @@ def _square(F: Matrix, p: float, diagonal: float, powers: Matrix) -> int:
     for a in range(N):
         for b in range(N):
             powers[0, a, b] = scale * ((1 - p) * F[0, a, b] + p * F[1, a, b])
-    negligible = 0.05 if p else 1e-14  # without drops, the mean loop is the whole equation
+    negligible = 0.5 if p else 1e-14  # without drops, the mean loop is the whole equation
     for level in range(len(powers) - 1):
         size = 0.0
         for a in range(N):

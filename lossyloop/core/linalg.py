@@ -4,8 +4,11 @@ import math
 
 import numpy as np
 
+# Or the first large product would import it: in mid-run, and fatally if Ctrl-C came just then.
+import scipy.linalg.cython_blas  # noqa: F401
+
 from lossyloop.core.arrays import Matrix
-from lossyloop.core.linking import counted_kernel, inner_kernel
+from lossyloop.core.jit import inner_kernel, kernel, unsigned
 
 _BLAS_FROM = 126  # multiplications in a product; below this, the call costs more than the loops
 
@@ -32,7 +35,7 @@ def transpose(a: Matrix, out: Matrix) -> None:
             out[j, i] = a[i, j]
 
 
-@counted_kernel
+@kernel
 def multiply(a: Matrix, b: Matrix, out: Matrix) -> None:
     """out = a b."""
     if a.size * b.shape[1] >= _BLAS_FROM:
@@ -46,7 +49,7 @@ def multiply(a: Matrix, b: Matrix, out: Matrix) -> None:
             out[i, j] = total
 
 
-@counted_kernel
+@kernel
 def multiply_tn(a: Matrix, b: Matrix, out: Matrix) -> None:
     """out = a' b."""
     if a.size * b.shape[1] >= _BLAS_FROM:
@@ -60,7 +63,7 @@ def multiply_tn(a: Matrix, b: Matrix, out: Matrix) -> None:
             out[i, j] = total
 
 
-@counted_kernel
+@kernel
 def multiply_nt(a: Matrix, b: Matrix, out: Matrix) -> None:
     """out = a b'."""
     if a.size * b.shape[0] >= _BLAS_FROM:
@@ -133,13 +136,13 @@ def lu_solve(system: Matrix) -> bool:
         if not 0.0 < abs(system[pivot, k]) < math.inf:
             return False
         inverse = 1.0 / system[pivot, k]
-        for j in range(k, width):
+        for j in range(unsigned(k), unsigned(width)):
             entry = system[pivot, j]
             system[pivot, j] = system[k, j]
             system[k, j] = entry * inverse
         for i in range(k + 1, size):
             factor = system[i, k]
-            for j in range(k + 1, width):
+            for j in range(unsigned(k + 1), unsigned(width)):
                 system[i, j] -= factor * system[k, j]
     for j in range(size, width):
         for i in range(size - 2, -1, -1):

@@ -14,20 +14,10 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
-from lossyloop.core.jit import _compile
+from lossyloop.core.jit import kernel
 
 F = TypeVar("F", bound=Callable[..., Any])
 Predicate = TypeVar("Predicate", bound=Callable[..., bool])
-
-
-def inner_kernel(function: F) -> F:
-    """A kernel that allocates nothing, and so skips reference counts."""
-    return _compile(function, _nrt=False)
-
-
-def counted_kernel(function: F) -> F:
-    """A kernel that keeps its reference counts even under an inner kernel, which `np.dot` needs."""
-    return _compile(function, _nrt=True)
 
 
 def separate_kernel(function: F) -> F:
@@ -45,7 +35,7 @@ def _separate(function: F, returns: Any) -> F:
     def entry(*arguments: Any) -> Any:
         return compiled(*arguments)
 
-    compiled = counted_kernel(function)
+    compiled = kernel(function)
     vars(entry).update(compiled=compiled, compile=cast(Any, compiled).compile)  # for `bind`
 
     class Typing(AbstractTemplate):  # type: ignore[misc]

@@ -11,9 +11,10 @@ radius is below 1 + shift: that is the stability test.
 import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.jit import inner_kernel, unsigned
 from lossyloop.core.krylov import solve_iteratively
 from lossyloop.core.linalg import lu_solve
-from lossyloop.core.linking import inner_kernel, separate_kernel
+from lossyloop.core.linking import separate_kernel
 
 DIRECT_STATES = 8  # up to here, elimination on the N(N + 1)/2 unknowns beats iteration
 _MARGIN = 1e-14  # a loop this close to the edge of stability is on it, for all that rounding shows
@@ -53,7 +54,8 @@ def _solve_directly(
                     for c in range(N):
                         left, right = weight * F[j, c, a], weight * F[j, c, b]
                         for d in range(c):
-                            system[row, column + d] -= left * F[j, d, b] + right * F[j, d, a]
+                            entry = left * F[j, d, b] + right * F[j, d, a]
+                            system[row, unsigned(column + d)] -= entry
                         system[row, column + c] -= left * F[j, c, b]
                         column += c + 1
                 system[row, row] += diagonal

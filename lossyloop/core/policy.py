@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.jit import inner_kernel, kernel
 from lossyloop.core.linalg import (
     cholesky,
     copy,
@@ -14,12 +15,13 @@ from lossyloop.core.linalg import (
     solve_lower,
     solve_lower_transposed,
 )
-from lossyloop.core.linking import counted_kernel, inner_kernel, separate_kernel
+from lossyloop.core.linking import separate_kernel
 from lossyloop.core.lyapunov import solve_lyapunov
 from lossyloop.core.problem import Problem
 
 _PADDING = 1e-2  # the stability test needs a cost of at least this many units in every direction
 ROUGH = _PADDING / 2  # a residual that cannot change that test's verdict
+_AMPLE = 0.2  # a Q that is above this many units bears a larger one
 
 
 class Loop(NamedTuple):
@@ -30,6 +32,7 @@ class Loop(NamedTuple):
     chain: Matrix
     unit: Vector  # a positive cost for each state, which sets its scale
     padding: float  # how many units make Q safely positive definite
+    rough: float  # ROUGH, or the larger residual that this Q bears
     F: Matrix
     effort: Matrix  # K'RK, for the gain K that acts on a delivery and on a drop
     C: Matrix
@@ -38,7 +41,7 @@ class Loop(NamedTuple):
     H: Matrix  # scratch space, m × m
 
 
-@counted_kernel
+@kernel
 def dynamics(theta: Matrix, problem: Problem) -> tuple[Matrix, Matrix]:
     """A and B: θ stacked on the known rows."""
     known = problem.known
@@ -65,25 +68,29 @@ def open_loop(theta: Matrix, problem: Problem) -> Loop:
     chain[-1, 0], chain[-1, 1] = 1 - again, again
     chain[0, 0], chain[0, 1] = 1 - first, first
     unit, F, effort = np.empty(N), np.empty((2, N, N)), np.empty((2, N, N))
-    padding = _measure(problem.Q, F[0], unit)
+    padding, rough = _measure(problem.Q, F[0], unit)
     C, X = np.empty((modes, N, N)), np.empty((modes, N, N))
     wide, H = np.empty((2, m, N)), np.empty((m, m))
     _feed_back(A, B, problem.R, problem.hold, wide[0], F[1], effort[1])
-    return Loop(A, B, chain, unit, padding, F, effort, C, X, wide, H)
+    return Loop(A, B, chain, unit, padding, rough, F, effort, C, X, wide, H)
 
 
 @inner_kernel
-def _measure(Q: Matrix, work: Matrix, unit: Vector) -> float:
-    """Write the units, and return the padding."""
+def _measure(Q: Matrix, work: Matrix, unit: Vector) -> tuple[float, float]:
+    """Write the units, and return a loop's `padding` and `rough`."""
     least = math.inf
     for a in range(len(Q)):
         if 0 < Q[a, a] < least:
             least = Q[a, a]
-    copy(Q, work)
     for a in range(len(Q)):
         unit[a] = Q[a, a] if Q[a, a] > 0 else least if least < math.inf else 1.0
-        work[a, a] -= _PADDING * unit[a]
-    return 0.0 if cholesky(work, work) else _PADDING
+    for margin in _AMPLE, _PADDING:
+        copy(Q, work)
+        for a in range(len(Q)):
+            work[a, a] -= margin * unit[a]
+        if cholesky(work, work):
+            return 0.0, margin / 2
+    return _PADDING, ROUGH
 
 
 @inner_kernel

@@ -10,9 +10,10 @@ import math
 import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.jit import inner_kernel
 from lossyloop.core.krylov import lost_share
 from lossyloop.core.linalg import add_multiple, copy, multiply, multiply_nt, multiply_tn, transpose
-from lossyloop.core.linking import inner_kernel, separate_kernel
+from lossyloop.core.linking import deferred_kernel, separate_kernel
 from lossyloop.core.lyapunov import DIRECT_STATES, solve_lyapunov
 from lossyloop.core.policy import (
     ROUGH,
@@ -34,8 +35,10 @@ __all__ = [
     "dynamics",
     "evaluate",
     "gain_cost",
+    "moments",
     "optimal_cost",
     "solve",
+    "solve_roughly",
 ]
 
 _ITERATIONS = 80
@@ -46,33 +49,47 @@ _STALLED = 1e-7  # the most that passes where rounding stops all progress
 @separate_kernel
 def solve(theta: Matrix, problem: Problem, gain: Matrix, S: Matrix) -> bool:
     """Overwrite the warm start `gain`, and S, with the optimum. False if no gain stabilises."""
-    return _optimise(open_loop(theta, problem), problem.Q, problem.R, gain, S)
+    return _optimise(open_loop(theta, problem), problem.Q, problem.R, 0.0, gain, S)
 
 
 @separate_kernel
-def _optimise(loop: Loop, Q: Matrix, R: Matrix, gain: Matrix, S: Matrix) -> bool:
+def solve_roughly(theta: Matrix, problem: Problem, gain: Matrix, S: Matrix) -> bool:
+    """`solve`, for a model that is itself a guess. The gain is as sure to stabilise it.
+
+    Its cost is within about 1e-4 of the least, and far closer where few states make that cheap.
+    S is a warm start too: zero, or the value matrix of a similar model.
+    """
+    slack = 1e-2 if len(S) > DIRECT_STATES else 1e-6
+    return _optimise(open_loop(theta, problem), problem.Q, problem.R, slack, gain, S)
+
+
+@separate_kernel
+def _optimise(loop: Loop, Q: Matrix, R: Matrix, slack: float, gain: Matrix, S: Matrix) -> bool:
+    """Policy iteration, until a step saves less than `slack`, or nothing at all."""
     G, X = np.empty(gain.shape), loop.X
-    copy(gain, G)
-    warm = False
-    for i in range(G.size):
-        warm |= G.flat[i] != 0
-    if warm:
-        close(loop, Q, R, G, loop.padding)
-        warm = certify(loop, 0.0, ROUGH, X)
+    direct = len(Q) <= DIRECT_STATES
+    rough = slack > 0 and not direct
+    warm = rough and _start_from_value(loop, Q, R, S, G)
+    if not warm:
+        copy(gain, G)
+        for i in range(G.size):
+            warm |= G.flat[i] != 0
+        if warm:
+            close(loop, Q, R, G, loop.padding)
+            warm = certify(loop, 0.0, loop.rough, X)
     if not (warm or stabilise(loop, Q, R, G)):
         return False
-    direct = len(Q) <= DIRECT_STATES
-    exact, previous = direct and not loop.padding, math.inf
+    exact, previous = (direct or rough) and not loop.padding, math.inf
     for _ in range(_ITERATIONS):
         residual = improve(loop, R, X[0], G)
-        if exact and (residual < _CONVERGED or previous <= residual < _STALLED):
+        if exact and (residual < _CONVERGED + slack or previous <= residual < _STALLED):
             break
         if math.isnan(residual):
             return False
         # Convergence is quadratic, so more accuracy than this would be wasted.
-        tolerance = min(ROUGH, 0.1 * residual * residual)
+        tolerance = loop.rough if rough else min(ROUGH, 0.1 * residual * residual)
         previous = residual if exact else math.inf
-        exact = direct or tolerance < _CONVERGED
+        exact = direct or rough or tolerance < _CONVERGED
         close(loop, Q, R, G, 0.0)
         if not solve_lyapunov(loop.F, loop.chain, 0.0, loop.C, loop.unit, tolerance, X):
             return False
@@ -89,23 +106,37 @@ def _optimise(loop: Loop, Q: Matrix, R: Matrix, gain: Matrix, S: Matrix) -> bool
     return stable
 
 
+@deferred_kernel
+def _start_from_value(loop: Loop, Q: Matrix, R: Matrix, S: Matrix, gain: Matrix) -> bool:
+    """Do as `stabilise` does, if the best gain against S will serve. That saves an iteration."""
+    for i in range(gain.size):
+        gain.flat[i] = 0.0
+    if not improve(loop, R, S, gain) > 0:
+        return False
+    close(loop, Q, R, gain, loop.padding)
+    for i in range(len(loop.X)):
+        copy(S, loop.X[i])
+    solved = solve_lyapunov(loop.F, loop.chain, 0.0, loop.C, loop.unit, loop.rough, loop.X)
+    return solved and is_definite(loop.X, loop.effort[0])
+
+
 @separate_kernel
-def _value(loop: Loop, Q: Matrix, R: Matrix, gain: Matrix) -> bool:
+def _value(loop: Loop, Q: Matrix, R: Matrix, gain: Matrix, slack: float) -> bool:
     """Set X to the gain's value in each mode, if it is stabilising."""
     close(loop, Q, R, gain, loop.padding)
-    if not certify(loop, 0.0, ROUGH if loop.padding else 0.0, loop.X):
+    if not certify(loop, 0.0, ROUGH if loop.padding else slack, loop.X):
         return False
     if not loop.padding:
         return True
     close(loop, Q, R, gain, 0.0)
-    return solve_lyapunov(loop.F, loop.chain, 0.0, loop.C, loop.unit, 0.0, loop.X)
+    return solve_lyapunov(loop.F, loop.chain, 0.0, loop.C, loop.unit, slack, loop.X)
 
 
 @separate_kernel
 def evaluate(theta: Matrix, problem: Problem, gain: Matrix, S: Matrix) -> bool:
     """Overwrite S with the value matrix of `gain`. False unless it is mean-square stabilising."""
     loop = open_loop(theta, problem)
-    stable = _value(loop, problem.Q, problem.R, gain)
+    stable = _value(loop, problem.Q, problem.R, gain, 0.0)
     if stable:
         copy(loop.X[0], S)
     return stable
@@ -125,7 +156,7 @@ def curvature(theta: Matrix, problem: Problem, S: Matrix, H: Matrix) -> None:
 def gain_cost(theta: Matrix, problem: Problem, noise_variance: Vector, gain: Matrix) -> float:
     """The long-run mean cost of `gain`; infinite unless it is mean-square stabilising."""
     loop = open_loop(theta, problem)
-    if not _value(loop, problem.Q, problem.R, gain):
+    if not _value(loop, problem.Q, problem.R, gain, 0.0):
         return math.inf
     return _mean_cost(loop.chain, loop.X, noise_variance)
 
@@ -136,7 +167,7 @@ def optimal_cost(
 ) -> float:
     """Do as `solve` does, and return the optimal long-run mean cost J; infinite on failure."""
     loop = open_loop(theta, problem)
-    if not _optimise(loop, problem.Q, problem.R, gain, S):
+    if not _optimise(loop, problem.Q, problem.R, 0.0, gain, S):
         return math.inf
     return _mean_cost(loop.chain, loop.X, noise_variance)
 
@@ -146,15 +177,25 @@ def covariance(
     theta: Matrix, problem: Problem, noise_variance: Vector, gain: Matrix, out: Matrix
 ) -> bool:
     """Write the state's stationary covariance. False unless `gain` is mean-square stabilising."""
+    return moments(theta, problem, noise_variance, gain, 0.0, np.empty(out.shape), out)
+
+
+@separate_kernel
+def moments(
+    theta: Matrix, problem: Problem, noise_variance: Vector, gain: Matrix, slack: float,
+    S: Matrix, X: Matrix,
+) -> bool:  # fmt: skip
+    """Do as `evaluate` and `covariance` do, up to residuals of `slack`: at most ROUGH."""
     loop = open_loop(theta, problem)
     Z, p = np.zeros(loop.X.shape), lost_share(loop.chain)
-    if not _value(loop, problem.Q, problem.R, gain):
+    if not _value(loop, problem.Q, problem.R, gain, slack):
         return False
-    if not _covariances(loop.F, loop.chain, loop.unit, noise_variance, Z):
+    slack /= math.sqrt(len(X))  # It is measured against the noise in all states together.
+    if not _covariances(loop.F, loop.chain, loop.unit, noise_variance, slack, Z):
         return False
-    for a in range(len(out)):
-        for b in range(len(out)):
-            out[a, b] = (1 - p) * Z[0, a, b] + p * Z[-1, a, b]
+    for a in range(len(X)):
+        for b in range(len(X)):
+            S[a, b], X[a, b] = loop.X[0, a, b], (1 - p) * Z[0, a, b] + p * Z[-1, a, b]
     return True
 
 
@@ -173,11 +214,11 @@ def cost_gradient(
     the share πⱼ of ticks that run as Fⱼ = [A B] [I; Kⱼ].
     """
     loop = open_loop(theta, problem)
-    if not _optimise(loop, problem.Q, problem.R, gain, S):
+    if not _optimise(loop, problem.Q, problem.R, 0.0, gain, S):
         return math.inf
     close(loop, problem.Q, problem.R, gain, 0.0)
     Z, p = np.zeros(loop.X.shape), lost_share(loop.chain)
-    if not _covariances(loop.F, loop.chain, loop.unit, noise_variance, Z):
+    if not _covariances(loop.F, loop.chain, loop.unit, noise_variance, 0.0, Z):
         return math.inf
     m, N = gain.shape
     XF, by_A, by_B = loop.effort[0], loop.effort[1], np.empty((N, m))
@@ -201,7 +242,9 @@ def _mean_cost(chain: Matrix, X: Matrix, noise_variance: Vector) -> float:
 
 
 @separate_kernel
-def _covariances(F: Matrix, chain: Matrix, unit: Vector, noise_variance: Vector, Z: Matrix) -> bool:
+def _covariances(
+    F: Matrix, chain: Matrix, unit: Vector, noise_variance: Vector, slack: float, Z: Matrix
+) -> bool:
     """Zⱼ, the state's covariance on the ticks that run as Fⱼ.
 
     A chain of two states reads the same backwards, so this is the value's equation with F
@@ -216,4 +259,4 @@ def _covariances(F: Matrix, chain: Matrix, unit: Vector, noise_variance: Vector,
         noise_cost += noise_variance[a] * unit[a]
     for a in range(len(unit)):
         scale[a] = noise_cost / unit[a]
-    return noise_cost == 0 or solve_lyapunov(turned, chain, 0.0, W, scale, 0.0, Z)
+    return noise_cost == 0 or solve_lyapunov(turned, chain, 0.0, W, scale, slack, Z)

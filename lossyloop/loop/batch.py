@@ -21,6 +21,7 @@ from lossyloop.scenario import Scenario
 from lossyloop.tally import Tally
 
 BLOCK_NUMBERS = 1 << 15  # in each array of a block, so that a block stays in the cache
+_NEVER_ARRIVES = int(Fate.LOST | Fate.CORRUPTED)
 
 
 def can_batch(scenario: Scenario, device: Device) -> bool:
@@ -71,7 +72,7 @@ class Batch:
     def _run_block(self, start: int, ticks: int) -> None:
         controller, system, guard = self._node.controller, self._device.system, self._plant.guard
         fates = self._channel.links[0].draw(ticks)
-        block = self._new_block(fates.flags & int(Fate.LOST | Fate.CORRUPTED) == 0)
+        block = self._new_block(fates.flags & _NEVER_ARRIVES == 0)
         if (setpoint := self._scenario.setpoints.at(start)) is not None:
             controller.setpoint = setpoint
         plans = np.zeros(ticks, np.int32)

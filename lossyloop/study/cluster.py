@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossyloop.core.errors import InputError, RunCutShort
-from lossyloop.study.jobs import Jobs, pack, unpack
+from lossyloop.core.plugins import pickle_whole
+from lossyloop.study.jobs import Jobs, unpack
 from lossyloop.study.journal import Journal, entry
 
 CHUNK_S = 0.3  # long enough to hide the scheduler's cost, and little to lose with a worker
@@ -23,7 +24,7 @@ def run_on_cluster(
         import distributed
 
         # A task, where scattered data would be lost with the worker that held it.
-        study = client.submit(bytes, pack(jobs), pure=False)
+        study = client.submit(bytes, pickle_whole(jobs), pure=False)
         pending: Any = distributed.as_completed(loop=client.loop)  # type: ignore[no-untyped-call]
         sent = done = 0
         size, threads, counted = 1, 1, 0.0

@@ -2,12 +2,9 @@
 
 import functools
 import pickle
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
-
-import cloudpickle
 
 from lossyloop.study.journal import Result
 
@@ -27,14 +24,6 @@ class Jobs(ABC):
     @abstractmethod
     def run(self, job: int) -> Result:
         """Do a job. The result goes through JSON: arrays come back as lists, and NaN as None."""
-
-
-def pack(jobs: Jobs) -> bytes:
-    """For a worker that is no fork. The user's classes travel whole, as it cannot import them."""
-    for name, module in list(sys.modules.items()):
-        if name.startswith("lossyloop_plugin:"):
-            cloudpickle.register_pickle_by_value(module)
-    return bytes(cloudpickle.dumps(jobs))
 
 
 @functools.lru_cache(maxsize=1)

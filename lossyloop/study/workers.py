@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from setproctitle import setproctitle
 
 from lossyloop.core.errors import InputError, RunCutShort
-from lossyloop.study.jobs import Jobs, pack, unpack
+from lossyloop.core.plugins import pickle_whole
+from lossyloop.study.jobs import Jobs, unpack
 from lossyloop.study.journal import Journal, entry
 
 # A fork shares the loaded kernels, and does not run the user's script again.
@@ -36,7 +37,7 @@ def run_in_workers(
     jobs.prepare()
     context: Any = multiprocessing.get_context(START_METHOD)
     taken, errors = context.Value("q", 0), context.SimpleQueue()
-    study = jobs if START_METHOD == "fork" else pack(jobs)
+    study = jobs if START_METHOD == "fork" else pickle_whole(jobs)
     running = {}
     try:
         for _ in range(count):

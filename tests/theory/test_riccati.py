@@ -69,6 +69,40 @@ def test_agrees_with_fixed_point_iteration(n):
         assert_close(solve_riccati(*plant).S, fixed_point(*plant, 1e-13)[0])
 
 
+@pytest.mark.parametrize("n", [3, 12])
+@pytest.mark.parametrize(("holds", "bursts"), LINKS)
+def test_rough_gains_cost_next_to_nothing_more_from_any_warm_start(n, holds, bursts):
+    theta, problem, gain, S = posed(n, holds, bursts)
+    random, noise = np.random.default_rng(n), np.ones(n)
+    for spread in 0, 1, 0.1, 0.01, 3, 0.001, 0:
+        model = theta * (1 + spread * random.standard_normal(theta.shape))
+        least = riccati.optimal_cost(model, problem, noise, 0 * gain, 0 * S)
+        assert riccati.solve_roughly(model, problem, gain, S) == (least < np.inf)
+        if least < np.inf:
+            assert riccati.gain_cost(model, problem, noise, gain) == pytest.approx(least, rel=1e-4)
+
+
+@pytest.mark.parametrize("coupling", [0, 0.9, 1])
+def test_rough_solves_find_the_same_edge_of_stability(coupling):
+    A, B = np.diag([1.2, 1.3, *np.linspace(-0.9, 0.9, 10)]), np.ones((12, 1))
+    Q, limit = (1 - coupling) * np.eye(12) + coupling, 1 / (1.2 * 1.3) ** 2
+    theta, gain, S = np.hstack([A, B]), np.zeros((1, 12)), np.zeros((12, 12))
+    for share in 0.5, 0.99, 1.001, 0.999, 1.1:
+        problem = plain_problem(Q, np.eye(1), p := share * limit)
+        assert riccati.solve_roughly(theta, problem, gain, S) == (share < 1)
+        closed = A + B @ gain
+        growth = np.linalg.eigvals((1 - p) * np.kron(closed, closed) + p * np.kron(A, A))
+        assert (np.abs(growth).max() < 1) == (share < 1)
+
+
+def test_the_error_of_a_rough_gain_does_not_last():
+    theta, problem, gain, S = posed(12, False, None)
+    for _ in range(30):
+        assert riccati.solve_roughly(theta, problem, gain, S)
+    best = fixed_point(theta[:, :12], theta[:, 12:], problem.Q, problem.R, 0.2)[1]
+    assert gain == pytest.approx(best, abs=1e-6)
+
+
 def test_unobserved_modes_are_stabilised():
     assert solve_riccati(2, 1, 0, 1).S[0, 0] == pytest.approx(3)
     assert solve_riccati(0.5, 1, 0, 1).S[0, 0] == pytest.approx(0, abs=1e-12)
