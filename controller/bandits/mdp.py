@@ -43,13 +43,14 @@ class MdpLearner:
     """
 
     LEARNERS = ("rbmle", "rbmle-standard", "ucrl2", "tsde")
+    NAMES = (*LEARNERS, "thompson")  # which is TSDE, by the name that it has for bandits
 
     def __init__(
         self, rewards: ArrayLike, learner: str = "rbmle", *, exploration: float = 1.0, seed: int = 0
     ) -> None:
         r = _as_rewards(rewards)
         self._learner, self._exploration, self._random = checks.common_settings(
-            self.LEARNERS, learner, exploration, seed
+            self.NAMES, learner, exploration, seed
         )
         self._rewards = (r - r.min()) / (np.ptp(r) or 1.0)  # so that α needs no units
         self._counts = np.zeros((*r.shape, len(r)))
@@ -109,7 +110,7 @@ class MdpLearner:
         elif self._learner == "rbmle-standard":
             alpha = self._exploration * math.log(self._t + 2)
             planning.plan_standard(self._counts + 1, self._rewards, alpha, self._policy)
-        elif self._learner == "tsde":
+        elif self._learner in ("tsde", "thompson"):
             # Gamma draws are Dirichlet rows but for their sums, which the planner divides out.
             shapes = self._counts / self._exploration**2 + _TSDE_PRIOR
             model = self._random.standard_gamma(shapes)

@@ -89,7 +89,7 @@ def mdp(
     no_report: NoReport = False,
     json: JsonFlag = False,
 ) -> None:
-    """Tabular MDPs: rbmle, rbmle-standard, ucrl2 and tsde."""
+    """Tabular MDPs: rbmle, rbmle-standard, ucrl2 and tsde (or thompson)."""
     from lossyloop.study.bandits import Mdps
 
     problem = Mdps(kind, states, actions)

@@ -40,7 +40,12 @@ class DecisionProblem(ABC):
     """Its attributes are plain values, and all that defines it."""
 
     TITLE: ClassVar[str]
-    LEARNERS: ClassVar[Sequence[str]]
+    LEARNERS: ClassVar[Sequence[str]]  # those that are compared by default
+
+    @property
+    def names(self) -> Sequence[str]:
+        """All that a learner may be called."""
+        return self.LEARNERS
 
     @abstractmethod
     def describe(self) -> str: ...
@@ -125,6 +130,10 @@ class Mdps(DecisionProblem):
         if kind == "riverswim" and self.actions != 2:
             raise given.expected("actions", "2 for riverswim")
         check_size(self.states, self.actions)
+
+    @property
+    def names(self) -> Sequence[str]:
+        return MdpLearner.NAMES
 
     def describe(self) -> str:
         return f"The {self.problem} problem with {self.states} states and {self.actions} actions"

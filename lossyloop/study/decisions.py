@@ -59,7 +59,7 @@ class DecisionStudy(Jobs):
         if not self.learners:
             raise InputError(f"learners: expected some of {', '.join(problem.LEARNERS)}")
         for learner in self.learners:
-            checks.common_settings(problem.LEARNERS, learner, exploration, seed=0)
+            checks.common_settings(problem.names, learner, exploration, seed=0)
         self.problem, self.exploration = problem, exploration
         self.checkpoints = checkpoints(self.steps, 48)
         self.count = self.seeds * len(self.learners)

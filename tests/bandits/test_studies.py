@@ -54,6 +54,18 @@ def test_more_seeds_extend_a_study_to_what_a_fresh_one_gives(tmp_path, words, le
     assert min(extended.values()) >= 0
 
 
+@pytest.mark.parametrize("kind", ["bandit", "linear-bandit", "mdp"])
+def test_every_study_takes_rbmle_and_thompson(tmp_path, kind):
+    words = "--learners rbmle,thompson --steps 60 --seeds 1 --no-report --json"
+    assert list(regrets(study(tmp_path, kind, words))) == ["rbmle", "thompson"]
+
+
+def test_thompson_sampling_on_an_mdp_is_tsde(tmp_path):
+    words = "mdp --learners tsde,thompson,ucrl2 --steps 300 --seeds 2 --no-report --json"
+    found = regrets(study(tmp_path, words))
+    assert found["thompson"] == found["tsde"] != found["ucrl2"]
+
+
 def test_the_curve_is_the_running_regret_whatever_the_block_size(monkeypatch):
     problem = Arms([0.3, 0.5, 0.6])
     jobs = DecisionStudy(problem, ["thompson"], 1000, 3)
