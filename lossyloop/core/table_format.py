@@ -16,6 +16,7 @@ SAMPLE_ROWS = 500  # the rows that the decimal mark is taken from
 SEPARATORS = ",;\t|"
 FLAGS = {"true": 1, "false": 0, "yes": 1, "no": 0}
 
+_LONGEST_LINE = 100_000
 _VALUE = re.compile(rf"[-+−]?[.,]?\d[-+\d.,:/ etz]*|{'|'.join(FLAGS)}", re.IGNORECASE)
 _FRACTION = re.compile(r"[-+−]?\d*([.,])\d+(e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
@@ -72,6 +73,14 @@ def find_format(path: Path, wanted: Collection[str], decimal: str | None) -> Tab
     width = max([len(names), *(len(row.cells) for row in rows)])
     marks = (decimal_mark(row.cells, separator) for row in rows)
     return TableFormat(separator, names, skip, width, decimal or next(filter(None, marks), None))
+
+
+def ends_within_a_row(path: Path, form: TableFormat) -> bool:
+    """As when a logger is stopped: the last line has no ending, and lacks some of its cells."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - _LONGEST_LINE, 0))
+        last = re.split(rb"[\r\n]", file.read())[-1]
+    return bool(last) and last.count(form.separator.encode()) < len(form.names) - 1
 
 
 def decimal_mark(cells: Iterable[str], separator: str) -> str | None:

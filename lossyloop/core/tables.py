@@ -20,6 +20,7 @@ from lossyloop.core.table_format import (
     FLAGS,
     SAMPLE_ROWS,
     decimal_mark,
+    ends_within_a_row,
     find_format,
     is_doubtful,
     open_text,
@@ -132,8 +133,10 @@ class _FileTable(Table):
         super().__init__(str(path), self._format.names, self._read())
         if not (fits := _empty_rows(self._frame.iloc[:, len(self.names) :])).all():
             raise self._too_wide(self._locate(int(fits.argmin()), 0)[0])
-        if (empty := _empty_rows(self._frame)).any():
-            self._frame = self._frame[~empty]
+        unused = _empty_rows(self._frame)
+        unused[-1:] |= ends_within_a_row(path, self._format)  # its last number may be cut short
+        if unused.any():
+            self._frame = self._frame[~unused]
 
     def _read(self, as_text: int | None = None) -> "pd.DataFrame":
         import pandas as pd

@@ -31,6 +31,10 @@ FORMS = {
     "minus sign": CLEAN.replace("-1", "−1"),
     "capitals": CLEAN.upper(),
     "numpy's header": "# " + CLEAN,
+    "no last line ending": CLEAN.rstrip(),
+    "cut within a number": CLEAN + "2.0,-12",
+    "cut after a sign": CLEAN + "2.0,-",
+    "cut within an exponent": EUROPEAN + "2,0;2e-",
 }
 
 
