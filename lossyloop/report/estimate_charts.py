@@ -112,6 +112,8 @@ def model_table(scenario: Scenario, last: Estimate) -> Table | None:
     ]
     header = ["next", *names, *(actuator.name for actuator in actuators), *more]
     caption = "The last estimate of [A B], with one standard deviation, and of the noise level."
+    if lags_of_input := last.layout.past_inputs:
+        caption += f" An input's entry is its effect summed over {lags_of_input + 1} ticks."
     return Table("The model", caption, header, rows)
 
 

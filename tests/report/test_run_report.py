@@ -13,6 +13,7 @@ from lossyloop.core import record
 from lossyloop.core.record import PartWriter
 from lossyloop.report import write_report
 from lossyloop.report.charts import Chart, Panel, Series
+from lossyloop.report.estimate_charts import model_table
 from lossyloop.report.history import Bins, Envelope
 from lossyloop.report.page import Page, write_page
 from lossyloop.report.run_page import run_page
@@ -167,6 +168,16 @@ def test_a_board_with_gaps_restarts_adjustments_and_a_growing_model(copy):
     ):  # fmt: skip
         assert phrase in text
     assert "truth" not in text
+
+
+def test_the_model_says_where_an_input_is_summed_over_its_lags():
+    def caption(delay_steps):
+        plant = {"A": 0.5, "B": 1.0}
+        scenario = load_scenario({"plant": plant, "controller": {"delay_steps": delay_steps}})
+        return model_table(scenario, simulate(scenario, learner="ce", steps=50).estimate).caption
+
+    assert "summed over 3 ticks" in caption(2)
+    assert "summed" not in caption(0)
 
 
 def test_size_and_memory_do_not_grow_with_the_run(tmp_path):
