@@ -1,5 +1,6 @@
 """`lossyloop probe`: list the serial ports, or check a board."""
 
+import math
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,8 +11,6 @@ if TYPE_CHECKING:
     from lossyloop.plant.serial.probe import Findings
 
 app = typer.Typer()
-
-ACTUATOR = "{name}: {lowest} to {highest} {unit}, safe at {safe}, slew limit {slew:g} a second"
 
 
 @app.command()
@@ -39,7 +38,14 @@ def _show_ports(as_json: bool) -> None:
     elif ports:
         print_table(([cell or "" for cell in port] for port in ports), keys)
     else:
-        say("No serial ports. Plug a board in, or start deploy/emulate-board and name its port.")
+        say("No serial ports. Plug a board in, or start emulate-board and name its port.")
+
+
+def _describe_actuator(
+    name: str, unit: str, lowest: int, highest: int, safe: int, slew: float
+) -> str:
+    limit = f"slew limit {slew:g} a second" if math.isfinite(slew) else "no slew limit"
+    return f"{name}: {lowest} to {highest} {unit}, safe at {safe}, {limit}"
 
 
 def _show_board(found: "Findings") -> None:
@@ -49,7 +55,7 @@ def _show_board(found: "Findings") -> None:
             ("board", f"{found.name} on {found.port} at {found.baud} baud"),
             ("protocol", f"version {found.protocol_version}"),
             *(("sensor", "{name}: {value:g} {unit}".format_map(s)) for s in found.sensors),
-            *(("actuator", ACTUATOR.format_map(a)) for a in found.actuators),
+            *(("actuator", _describe_actuator(**a)) for a in found.actuators),
             ("command timeout", f"at most {found.max_timeout_s:g} s"),
             ("round trip", f"{trips} ({found.wire_ms:.1f} ms on the wire)"),
             ("highest safe rate", f"{found.max_rate_hz:.3g} Hz"),

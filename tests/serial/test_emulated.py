@@ -59,7 +59,8 @@ def test_probe_reports_the_board_and_moves_nothing(uno, commands):
     assert (found["name"], found["sensors"][0]["name"]) == ("uno-motor", "speed")
     assert found["round_trip_ms"]["max"] >= found["round_trip_ms"]["p50"] > 0
     assert found["max_rate_hz"] < 1000 / found["round_trip_ms"]["p99"]
-    assert re.search("actuator +drive: -255 to 255 pwm", commands.run("probe", uno.port).stdout)
+    shown = commands.run("probe", uno.port).stdout
+    assert re.search("actuator +drive: -255 to 255 pwm, safe at 0, no slew limit", shown)
     uno.unplug()
     assert uno.drives == []
 
