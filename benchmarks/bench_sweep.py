@@ -3,11 +3,13 @@
 import time
 import tracemalloc
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from benchmarks import baselines
+from benchmarks.bench_riccati import random_plant
 from benchmarks.harness import Row, best_times
 from lossyloop import Scenario, load_scenario
 from lossyloop.study.grid import make_grid
@@ -40,6 +42,13 @@ def laplacian(n: int) -> Scenario:
     return load_scenario("laplacian").replace(changes | {"cost.Q": 1, "cost.R": 1})
 
 
+def underactuated(n: int, m: int) -> Scenario:
+    A, B, Q, R = random_plant(n, m)
+    A, B = 0.875 * A, B / np.sqrt(n)
+    gain = baselines.riccati(A, B, Q, 10 * R, 0.2)[1]
+    return laplacian(n).replace({"plant.A": A, "plant.B": B, "controller.initial_gain": gain})
+
+
 def peak_mb(scenario: Scenario, seeds: int, steps: int) -> float:
     tracemalloc.start()
     sweep(scenario, "tsde", seeds, steps)
@@ -51,7 +60,7 @@ def peak_mb(scenario: Scenario, seeds: int, steps: int) -> float:
 def rows() -> Iterator[Row]:
     small, seeds, targets = load_scenario("laplacian"), 30, {"rbmle": 3, "auto": 3, "ofulq": 10}
     calls = (lambda name=name: sweep(small, name, seeds) for name in ("tsde", *targets))
-    numpy, tsde, *others = best_times(lambda: numpy_run(small), *calls, rounds=2)
+    numpy, tsde, *others = best_times(lambda: numpy_run(small), *calls, rounds=4)
     (longer,) = best_times(lambda: sweep(small, "tsde", seeds, 10 * STEPS), rounds=1)
     yield Row(
         "a TSDE run in a sweep, Laplacian, 10,000 ticks", tsde / seeds, numpy, "numpy learner",
@@ -60,9 +69,12 @@ def rows() -> Iterator[Row]:
     for (name, at_most), seconds in zip(targets.items(), others, strict=True):
         yield Row(f"the same with {name}", seconds / seeds, tsde / seeds, "our TSDE", at_most)
 
-    large = laplacian(20)
-    numpy, tsde = best_times(lambda: numpy_run(large), lambda: sweep(large, "tsde", 3), rounds=1)
-    yield Row("a TSDE run at 20 states and 20 inputs", tsde / 3, numpy, "numpy learner", 1 / 5)
+    for inputs, large in (20, laplacian(20)), (5, underactuated(20, 5)):
+        numpy, tsde = best_times(
+            partial(numpy_run, large), partial(sweep, large, "tsde", 5), rounds=2
+        )
+        what = f"a TSDE run at 20 states and {inputs} inputs"
+        yield Row(what, tsde / 5, numpy, "numpy learner", 1 / 5)
 
     seconds = []
     for workers in (2, 1):

@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from lossyloop.controller.guard import drop_rate, stack
-from lossyloop.controller.posterior import Belief
 from lossyloop.controller.sampling import invert
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import kernel
+from lossyloop.core.jit import inner_kernel, kernel
 from lossyloop.core.linalg import (
     cholesky,
     copy,
@@ -27,16 +26,18 @@ STATE_SAMPLES, INPUT_SAMPLES = 5.0, 0.1  # the worth of `temper`'s prior
 STATE_SHARE = 0.003  # of the state's cost, which dither may add to that of the noise
 
 
-def ramp(belief: Belief, initial: Matrix, std: Vector) -> Vector:
+@inner_kernel
+def ramp(samples: int, noise_variance: Vector, initial: Matrix, std: Vector) -> None:
     """Dither starts no larger than the initial gain's answer to the noise, and may double a tick.
 
     Where inputs are cheap, their cost says little about how large a safe one is.
     """
-    samples, variance = belief.samples, belief.noise_variance
-    if samples > RAMP:
-        return std
-    answer = np.sqrt(initial[:, : len(variance)] ** 2 @ variance)
-    return np.where(answer > 0, np.minimum(std, answer * 2.0**samples), std)
+    for a in range(len(std) if samples <= RAMP else 0):
+        answer = 0.0
+        for i in range(len(noise_variance)):
+            answer += initial[a, i] ** 2 * noise_variance[i]
+        if answer > 0:
+            std[a] = min(std[a], math.sqrt(answer) * 2.0**samples)
 
 
 @kernel

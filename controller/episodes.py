@@ -104,7 +104,7 @@ class EpisodicLearner(Learner):
         if (std := self.setup.warmup_std) is None:
             std = self._dither_std(now, tempered, *(HASTY if initial is None else GENTLE))
             if initial is not None:
-                std = ramp(belief, initial, std)
+                ramp(belief.samples, belief.noise_variance, initial, std)
         # Random signs teach the most for the largest input that they use.
         ticks = max(ticks, least)
         dither = np.copysign(std, self.setup.random.standard_normal((ticks, len(gain))))
@@ -138,6 +138,7 @@ def _compile(N: int, boxed: bool, guarded: bool, dithers: bool) -> Callable[...,
         dither_size(*tempered, ones, problem, ones, 1.0)
     if guarded:
         doubt(theta, root, ones, problem, gain)
+        ramp(1, ones, gain, np.ones(1))
         cautious_gain(theta, root, ones, problem, gain)
     return solve
 

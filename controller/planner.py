@@ -65,15 +65,16 @@ class Planner:
 
     def _plan(self, now: Situation) -> Plan:
         """The learner's plan, in arrays that are safe for kernels, which check no bounds."""
-        gain, max_ticks, max_growth, min_ticks, dither = self.learner.plan(now)
-        gain = np.ascontiguousarray(gain, float)
-        dither = None if dither is None else np.ascontiguousarray(dither, float)
+        plan = self.learner.plan(now)
+        gain = np.ascontiguousarray(plan.gain, float)
+        dither = None if plan.dither is None else np.ascontiguousarray(plan.dither, float)
         if gain.shape != now.gain.shape or not (
             dither is None or dither.shape[1:] == gain.shape[:1]
         ):
             m, N = now.gain.shape
             raise InputError(f"a plan needs a {m}×{N} gain, and rows of {m} for its dither")
-        return Plan(gain, max_ticks, float(max_growth), min_ticks, dither)
+        unchanged = gain is plan.gain and dither is plan.dither
+        return plan if unchanged else plan._replace(gain=gain, dither=dither)
 
     def _inspect(self, inspection: Inspection, off_centre: bool) -> Fit | None:
         recent, fit, adapt, alarm, rate = inspection

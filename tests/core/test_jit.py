@@ -15,9 +15,9 @@ print(outer())
 """
 
 
-def run(folder, **environment):
+def run(folder, program=PROGRAM, **environment):
     environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"} | environment
-    command = [sys.executable, "-B", "-c", PROGRAM]
+    command = [sys.executable, "-B", "-c", program]
     return subprocess.check_output(command, cwd=folder, env=environment, text=True).split()
 
 
@@ -34,6 +34,13 @@ def test_the_cache_is_used_until_a_callee_in_another_file_changes(tmp_path):
     assert run(tmp_path) == ["1"]
     write_kernels(tmp_path, 2)
     assert run(tmp_path) == ["compiling", "2"]
+
+
+def test_a_cached_kernel_loads_without_the_compiler(tmp_path):
+    write_kernels(tmp_path, 1)
+    program = f"{PROGRAM}import sys; print('numba.np.arraymath' in sys.modules)"
+    assert run(tmp_path, program) == ["compiling", "1", "True"]
+    assert run(tmp_path, program) == ["1", "False"]
 
 
 def test_an_install_that_cannot_be_written_is_cached_in_the_users_folder(tmp_path):
