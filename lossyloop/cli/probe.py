@@ -41,11 +41,9 @@ def _show_ports(as_json: bool) -> None:
         say("No serial ports. Plug a board in, or start emulate-board and name its port.")
 
 
-def _describe_actuator(
-    name: str, unit: str, lowest: int, highest: int, safe: int, slew: float
-) -> str:
-    limit = f"slew limit {slew:g} a second" if math.isfinite(slew) else "no slew limit"
-    return f"{name}: {lowest} to {highest} {unit}, safe at {safe}, {limit}"
+def _describe_actuator(actuator: dict[str, object]) -> str:
+    slew = "no slew limit" if actuator["slew"] == math.inf else "slew limit {slew:g} a second"
+    return ("{name}: {lowest} to {highest} {unit}, safe at {safe}, " + slew).format_map(actuator)
 
 
 def _show_board(found: "Findings") -> None:
@@ -55,7 +53,7 @@ def _show_board(found: "Findings") -> None:
             ("board", f"{found.name} on {found.port} at {found.baud} baud"),
             ("protocol", f"version {found.protocol_version}"),
             *(("sensor", "{name}: {value:g} {unit}".format_map(s)) for s in found.sensors),
-            *(("actuator", _describe_actuator(**a)) for a in found.actuators),
+            *(("actuator", _describe_actuator(a)) for a in found.actuators),
             ("command timeout", f"at most {found.max_timeout_s:g} s"),
             ("round trip", f"{trips} ({found.wire_ms:.1f} ms on the wire)"),
             ("highest safe rate", f"{found.max_rate_hz:.3g} Hz"),
