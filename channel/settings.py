@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lossyloop.channel.fate import Conditions, Context
 from lossyloop.channel.faults import FAULTS
@@ -89,9 +89,9 @@ def _read_schedule(section: Section, keys: tuple[str, ...]) -> list[tuple[int, f
         section.tables("schedule", ("start", "stop", *keys)),
         key=lambda entry: entry.integer("start"),
     )
-    starts: list[Any] = [entry.integer("start") for entry in entries]
+    starts = [entry.integer("start") for entry in entries]
     stops = [
-        entry.integer("stop", low=start + 1) if "stop" in entry else following
+        entry.integer("stop", low=int(start) + 1) if "stop" in entry else following
         for entry, (start, following) in zip(entries, pairwise([*starts, math.inf]), strict=True)
     ]
     for i, (before, after) in enumerate(pairwise(entries)):

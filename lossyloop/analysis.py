@@ -10,6 +10,7 @@ from lossyloop.core.problem import Problem
 from lossyloop.guarantee import MAX_GUARANTEE_STATES, Box, Guarantee, check_guarantee
 from lossyloop.limits import burst_limit, drop_limit, has_finite_variance, spectral_radius
 from lossyloop.optimum import find_optimum, is_plain, true_problem
+from lossyloop.plant.model import FLAW_KEYS
 from lossyloop.scenario import Scenario, ScenarioLike, load_scenario
 
 
@@ -33,16 +34,24 @@ class Analysis:
     notes: list[str]
 
 
+def _refusal(scenario: Scenario) -> str:
+    plant = scenario.source.get("plant", {})
+    flaws = [key for key in FLAW_KEYS if plant.get(key) is not None]
+    fix = f"remove {', '.join(flaws)}" if flaws else "fit them to a run with `lossyloop identify`"
+    return f"plant: analysis needs a linear plant given by A and B alone; {fix}"
+
+
 def analyze(scenario: ScenarioLike) -> Analysis:
     scenario = load_scenario(scenario)
+    if has_offset := scenario.source.get("plant", {}).get("offset") is not None:
+        scenario = scenario.replace({"plant.offset": None})
     if (truth := true_problem(scenario)) is None:
-        raise InputError(
-            "plant: analysis needs a linear plant given by A and B alone. For a board or a rig, "
-            "fit them to a run with `lossyloop identify`"
-        )
+        raise InputError(_refusal(scenario))
     theta, problem = truth
     optimum, bursts = find_optimum(scenario), _mean_burst_length(problem)
     guarantee, notes = _guarantee(scenario, problem)
+    if has_offset:
+        notes.append("The offset is left out. It moves the mean, but not the gain or the limits.")
     if not is_plain(scenario):
         notes.append(
             "These figures allow for the steady loss of commands on the best link, and for none "

@@ -13,10 +13,10 @@ from lossyloop.core.section import Section
 from lossyloop.plant import rigs
 from lossyloop.plant.rig import Rig
 
-MODEL_KEYS = (
-    "A", "B", "noise_std", "initial_state", "continuous", "offset", "delay_steps", "dead_zone",
-    "C", "sensor_noise_std", "sensor_resolution", "changes", "rig", "parameters",
+FLAW_KEYS = (
+    "offset", "delay_steps", "dead_zone", "C", "sensor_noise_std", "sensor_resolution", "changes",
 )  # fmt: skip
+MODEL_KEYS = ("A", "B", "noise_std", "initial_state", "continuous", *FLAW_KEYS, "rig", "parameters")
 MAX_DELAY_STEPS = 1000
 MAX_CHANGES = 1000
 MAX_RIG_PERIOD_S = 60.0

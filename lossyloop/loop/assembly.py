@@ -21,7 +21,7 @@ from lossyloop.scenario import Scenario
 def make_controller_node(
     scenario: Scenario, welcome: Welcome, saved: dict[str, Any] | None = None
 ) -> ControllerNode:
-    """The controller gets the cost, its own table and the handshake. Only the oracle gets more."""
+    """The controller gets the cost, its own table and the handshake. Only the oracle gets A and B."""
     plant, settings = welcome.plant, scenario.controller
     sizes = len(scenario.Q), len(scenario.R)
     if (plant.sensors, plant.actuators) != sizes:
@@ -33,6 +33,9 @@ def make_controller_node(
         raise InputError("controller.lookahead: so many inputs do not fit in a packet; lower it")
     if settings.learner is Oracle:
         settings = dataclasses.replace(settings, initial_gain=oracle_gain(scenario))
+    if settings.adapt is None and not (scenario.plant.model and scenario.plant.model.is_ideal):
+        # Outside the papers' setting a learner that trusts its model's form can run away.
+        settings = dataclasses.replace(settings, adapt=True)
     holds = plant.actuation.on_drop == "hold"
     layout = Layout(*sizes, memory=int(plant.switch_offset > 0), holds=holds)
     controller = Controller.assemble(
