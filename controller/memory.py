@@ -58,7 +58,7 @@ STATUS = np.dtype(
 Status = namedtuple("Status", STATUS.names)  # type: ignore[misc, arg-type]
 """A copy of the status, which Python reads much faster than the record's fields."""
 
-_unpack = struct.Struct("".join(STATUS[name].char for name in Status._fields)).unpack
+_unpack = struct.Struct("".join(STATUS[name].char for name in STATUS.names or ())).unpack
 
 
 class Memory(NamedTuple):

@@ -12,10 +12,10 @@ from lossyloop.core.version import __version__
 if TYPE_CHECKING:
     from lossyloop.analysis import analyze as analyze
     from lossyloop.controller.controller import Controller as Controller
-    from lossyloop.controller.episodes import EpisodicLearner as EpisodicLearner
     from lossyloop.controller.learner import Learner as Learner
     from lossyloop.controller.learner import Plan as Plan
     from lossyloop.controller.learner import Situation as Situation
+    from lossyloop.controller.methods.episodes import EpisodicLearner as EpisodicLearner
     from lossyloop.export.model import learned_model as learned_model
     from lossyloop.identification.fit import identify as identify
     from lossyloop.identification.starter import write_scenario as write_scenario
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Controller": "controller.controller",
-    "EpisodicLearner": "controller.episodes",
+    "EpisodicLearner": "controller.methods.episodes",
     "Learner": "controller.learner",
     "Plan": "controller.learner",
     "Scenario": "scenario",

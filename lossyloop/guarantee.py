@@ -12,8 +12,8 @@ from itertools import product
 import numpy as np
 
 from lossyloop.core.arrays import Matrix
+from lossyloop.core.numerics.riccati import solve
 from lossyloop.core.problem import plain_problem
-from lossyloop.core.riccati import solve
 from lossyloop.limits import find_edge
 
 MAX_GUARANTEE_STATES = 12

@@ -10,8 +10,8 @@ from functools import reduce
 import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
+from lossyloop.core.numerics.riccati import solve
 from lossyloop.core.problem import Problem, loss_chain
-from lossyloop.core.riccati import solve
 
 MAX_VARIANCE_STATES = 12  # fourth moments have N⁴ entries
 _DENSE_SIZE = 72

@@ -16,9 +16,9 @@ from lossyloop.core.arrays import (
 from lossyloop.core.errors import InputError, NotStabilizable
 from lossyloop.core.jit import kernel
 from lossyloop.core.layout import Layout
-from lossyloop.core.linalg import cholesky
+from lossyloop.core.numerics.linalg import cholesky
+from lossyloop.core.numerics.riccati import solve
 from lossyloop.core.problem import Problem, loss_chain
-from lossyloop.core.riccati import solve
 from lossyloop.limits import burst_limit, drop_limit, spectral_radius
 
 

@@ -10,9 +10,9 @@ from lossyloop.channel.faults.duplication import Duplication
 from lossyloop.channel.faults.loss import Loss
 from lossyloop.channel.faults.replay import Replay
 from lossyloop.channel.settings import Route
-from lossyloop.core import riccati
 from lossyloop.core.arrays import Matrix
 from lossyloop.core.errors import InputError
+from lossyloop.core.numerics import riccati
 from lossyloop.core.problem import Problem, loss_chain
 from lossyloop.scenario import Scenario
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lossyloop.controller.conditioning import assume_stabilised
-from lossyloop.controller.dual import Outlook, dither_shape, hedge, look_ahead
 from lossyloop.controller.learner import Learner, Plan, Setup, Situation
-from lossyloop.controller.sampling import confine
-from lossyloop.controller.structure import Columns, refine
+from lossyloop.controller.methods.conditioning import assume_stabilised
+from lossyloop.controller.methods.dual import Outlook, dither_shape, hedge, look_ahead
+from lossyloop.controller.methods.sampling import confine
+from lossyloop.controller.methods.structure import Columns, refine
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import kernel
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from lossyloop.controller.episodes import EpisodicLearner
 from lossyloop.controller.learner import Situation
+from lossyloop.controller.methods.episodes import EpisodicLearner
 from lossyloop.core.arrays import Matrix
 
 

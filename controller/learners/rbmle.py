@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import ClassVar
 
-from lossyloop.controller.episodes import EpisodicLearner
 from lossyloop.controller.learner import Situation
-from lossyloop.controller.optimism import optimistic_model
+from lossyloop.controller.methods.episodes import EpisodicLearner
+from lossyloop.controller.methods.optimism import optimistic_model
 from lossyloop.core.arrays import Matrix
 
 

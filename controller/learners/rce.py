@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from lossyloop.controller.episodes import EpisodicLearner
 from lossyloop.controller.learner import Situation
+from lossyloop.controller.methods.episodes import EpisodicLearner
 from lossyloop.core.arrays import Matrix
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from lossyloop.controller.episodes import EpisodicLearner
 from lossyloop.controller.learner import Situation
-from lossyloop.controller.sampling import confidence_radius, draw
+from lossyloop.controller.methods.episodes import EpisodicLearner
+from lossyloop.controller.methods.sampling import confidence_radius, draw
 from lossyloop.core.arrays import Matrix
 
 

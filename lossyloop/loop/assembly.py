@@ -21,7 +21,7 @@ from lossyloop.scenario import Scenario
 def make_controller_node(
     scenario: Scenario, welcome: Welcome, saved: dict[str, Any] | None = None
 ) -> ControllerNode:
-    """The controller gets the cost, its own table and the handshake. Only the oracle gets A and B."""
+    """It gets the cost, its own table and the handshake. Only the oracle gets A and B."""
     plant, settings = welcome.plant, scenario.controller
     sizes = len(scenario.Q), len(scenario.R)
     if (plant.sensors, plant.actuators) != sizes:

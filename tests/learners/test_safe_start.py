@@ -7,10 +7,10 @@ import lossyloop
 from benchmarks.baselines import riccati
 from benchmarks.plants import discrete, held_out, published, sampled
 from lossyloop import Controller, EpisodicLearner
-from lossyloop.controller.caution import cautious_gain, temper
-from lossyloop.controller.guard import doubt
+from lossyloop.controller.methods.caution import cautious_gain, temper
+from lossyloop.controller.methods.guard import doubt
 from lossyloop.core.layout import Layout
-from lossyloop.core.riccati import solve
+from lossyloop.core.numerics.riccati import solve
 from tests.learners.trials import PUBLISHED, THETA, drive, excess_costs, make, scenario, situation
 
 PLANTS = published()

@@ -4,8 +4,8 @@ from scipy.linalg import expm, solve_discrete_are
 
 from benchmarks.baselines import riccati as fixed_point
 from lossyloop import InputError, NotStabilizable, solve_riccati
-from lossyloop.core import riccati
 from lossyloop.core.layout import Layout
+from lossyloop.core.numerics import riccati
 from lossyloop.core.problem import loss_chain, plain_problem
 
 TWO_POLES = np.diag([1.2, 1.3]), np.ones((2, 1))

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lossyloop.controller.conditioning import inner
+from lossyloop.controller.methods.conditioning import inner
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import inner_kernel
-from lossyloop.core.linalg import (
+from lossyloop.core.linking import separate_kernel
+from lossyloop.core.numerics.linalg import (
     add_multiple,
     cholesky,
     copy,
@@ -22,9 +23,8 @@ from lossyloop.core.linalg import (
     solve_lower_transposed,
     transpose,
 )
-from lossyloop.core.linking import separate_kernel
+from lossyloop.core.numerics.riccati import covariance, curvature, dynamics, solve
 from lossyloop.core.problem import Problem
-from lossyloop.core.riccati import covariance, curvature, dynamics, solve
 
 TRUST = 7.0  # how hard an unproven model is held back from a large step off the initial gain
 SHRINKAGE = 0.12  # the same, for a step that is small beside its own error

@@ -11,11 +11,11 @@ import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import inner_kernel
-from lossyloop.core.krylov import lost_share
-from lossyloop.core.linalg import copy, multiply, multiply_nt, transpose
 from lossyloop.core.linking import separate_kernel
-from lossyloop.core.lyapunov import solve_lyapunov
-from lossyloop.core.policy import ROUGH, close, is_definite, open_loop
+from lossyloop.core.numerics.krylov import lost_share
+from lossyloop.core.numerics.linalg import copy, multiply, multiply_nt, transpose
+from lossyloop.core.numerics.lyapunov import solve_lyapunov
+from lossyloop.core.numerics.policy import ROUGH, close, is_definite, open_loop
 from lossyloop.core.problem import Problem
 
 MISTAKEN = 1e-4  # the odds that the gain does not stabilise after all, so that data can show it

@@ -7,7 +7,8 @@ import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import inner_kernel, kernel
-from lossyloop.core.linalg import (
+from lossyloop.core.linking import separate_kernel
+from lossyloop.core.numerics.linalg import (
     cholesky,
     copy,
     multiply,
@@ -15,8 +16,7 @@ from lossyloop.core.linalg import (
     solve_lower,
     solve_lower_transposed,
 )
-from lossyloop.core.linking import separate_kernel
-from lossyloop.core.lyapunov import solve_lyapunov
+from lossyloop.core.numerics.lyapunov import solve_lyapunov
 from lossyloop.core.problem import Problem
 
 _PADDING = 1e-2  # the stability test needs a cost of at least this many units in every direction

@@ -8,7 +8,7 @@ from lossyloop.controller.learner import Situation
 from lossyloop.controller.posterior import Belief, Prior
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import inner_kernel, kernel, unsigned
-from lossyloop.core.linalg import add_multiple, copy, multiply_nt
+from lossyloop.core.numerics.linalg import add_multiple, copy, multiply_nt
 
 REJECTIONS = 16  # draws of a row that may miss the box before a Markov chain takes over
 SWEEPS = 12  # of that chain

@@ -12,9 +12,9 @@ import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import inner_kernel, unsigned
-from lossyloop.core.krylov import solve_iteratively
-from lossyloop.core.linalg import lu_solve
 from lossyloop.core.linking import separate_kernel
+from lossyloop.core.numerics.krylov import solve_iteratively
+from lossyloop.core.numerics.linalg import lu_solve
 
 DIRECT_STATES = 8  # up to here, elimination on the N(N + 1)/2 unknowns beats iteration
 _MARGIN = 1e-14  # a loop this close to the edge of stability is on it, for all that rounding shows

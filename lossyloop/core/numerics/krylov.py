@@ -11,8 +11,8 @@ import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import inner_kernel
-from lossyloop.core.linalg import add_multiple, copy, multiply, multiply_tn
 from lossyloop.core.linking import deferred_kernel
+from lossyloop.core.numerics.linalg import add_multiple, copy, multiply, multiply_tn
 
 _SQUARINGS = 48
 _DIRECTIONS = 60

@@ -11,11 +11,18 @@ import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import inner_kernel
-from lossyloop.core.krylov import lost_share
-from lossyloop.core.linalg import add_multiple, copy, multiply, multiply_nt, multiply_tn, transpose
 from lossyloop.core.linking import deferred_kernel, separate_kernel
-from lossyloop.core.lyapunov import DIRECT_STATES, solve_lyapunov
-from lossyloop.core.policy import (
+from lossyloop.core.numerics.krylov import lost_share
+from lossyloop.core.numerics.linalg import (
+    add_multiple,
+    copy,
+    multiply,
+    multiply_nt,
+    multiply_tn,
+    transpose,
+)
+from lossyloop.core.numerics.lyapunov import DIRECT_STATES, solve_lyapunov
+from lossyloop.core.numerics.policy import (
     ROUGH,
     Loop,
     certify,
@@ -25,8 +32,8 @@ from lossyloop.core.policy import (
     is_definite,
     open_loop,
 )
+from lossyloop.core.numerics.stabilise import stabilise
 from lossyloop.core.problem import Problem
-from lossyloop.core.stabilise import stabilise
 
 __all__ = [
     "cost_gradient",

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from lossyloop.controller.guard import drop_rate, stack
-from lossyloop.controller.sampling import invert
+from lossyloop.controller.methods.guard import drop_rate, stack
+from lossyloop.controller.methods.sampling import invert
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import inner_kernel, kernel
-from lossyloop.core.linalg import (
+from lossyloop.core.numerics.linalg import (
     cholesky,
     copy,
     multiply,

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from lossyloop.controller.learner import Situation
-from lossyloop.controller.sampling import displace
+from lossyloop.controller.methods.sampling import displace
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import kernel
-from lossyloop.core.linalg import copy
+from lossyloop.core.numerics.linalg import copy
+from lossyloop.core.numerics.riccati import cost_gradient
 from lossyloop.core.problem import Problem
-from lossyloop.core.riccati import cost_gradient
 
 EVALUATIONS = 40  # of J and its gradient, at most, in one search
 TOLERANCE = 1e-3  # a search ends when a step promises this share of what has been gained

@@ -6,15 +6,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from lossyloop.controller.caution import cautious_gain, dither_size, ramp, temper
-from lossyloop.controller.guard import Guard, doubt, may_replace
 from lossyloop.controller.learner import Learner, Plan, Setup, Situation
-from lossyloop.controller.sampling import confine
+from lossyloop.controller.methods.caution import cautious_gain, dither_size, ramp, temper
+from lossyloop.controller.methods.guard import Guard, doubt, may_replace
+from lossyloop.controller.methods.sampling import confine
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.errors import InputError
 from lossyloop.core.jit import bind
+from lossyloop.core.numerics.riccati import solve_roughly
 from lossyloop.core.problem import plain_problem
-from lossyloop.core.riccati import solve_roughly
 
 MAX_GROWTH = 2.0  # of det Z in an episode
 LEAST_SAMPLES = 4  # for each column of θ with no prior, before a learner's own gain is considered

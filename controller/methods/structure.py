@@ -14,8 +14,8 @@ import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import inner_kernel
-from lossyloop.core.linalg import cholesky, multiply_tn, solve_lower
 from lossyloop.core.linking import separate_kernel
+from lossyloop.core.numerics.linalg import cholesky, multiply_tn, solve_lower
 
 OWN, COUPLING, INPUT = 0, 1, 2
 """What an entry is: an output's effect on itself, that of another or an earlier one, an input's."""

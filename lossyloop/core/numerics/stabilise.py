@@ -3,10 +3,10 @@
 import numpy as np
 
 from lossyloop.core.arrays import Matrix
-from lossyloop.core.krylov import add_next_value
-from lossyloop.core.linalg import add_multiple, copy
 from lossyloop.core.linking import separate_kernel
-from lossyloop.core.policy import ROUGH, Loop, certify, close, improve
+from lossyloop.core.numerics.krylov import add_next_value
+from lossyloop.core.numerics.linalg import add_multiple, copy
+from lossyloop.core.numerics.policy import ROUGH, Loop, certify, close, improve
 
 _PLAIN_STEPS = 6
 _ATTEMPTS = 120

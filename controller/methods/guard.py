@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from lossyloop.controller.learner import Situation
-from lossyloop.controller.sampling import invert
+from lossyloop.controller.methods.sampling import invert
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.jit import kernel
-from lossyloop.core.linalg import multiply, multiply_nt
-from lossyloop.core.policy import ROUGH
+from lossyloop.core.numerics.linalg import multiply, multiply_nt
+from lossyloop.core.numerics.policy import ROUGH
+from lossyloop.core.numerics.riccati import moments
 from lossyloop.core.problem import Problem
-from lossyloop.core.riccati import moments
 
 AMPLE = 20  # samples for each column of θ, before they may overrule the initial gain
 PATIENCE = 100  # samples for each column of θ, in which the limit on `doubt` grows by 1

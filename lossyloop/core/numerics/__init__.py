@@ -1,0 +1,1 @@
+"""The Riccati solver and the linear algebra under it, as kernels."""
