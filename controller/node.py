@@ -190,7 +190,8 @@ class ControllerNode:
         elif (
             len(message.x) != plant.sensors
             or (message.applied is not None and len(message.applied) != plant.actuators)
-            or len(message.setpoint or ()) != plant.sensors * plant.setpoint
+            or (message.setpoint is None) == plant.setpoint
+            or (message.setpoint is not None and len(message.setpoint) != plant.sensors)
         ):
             why = "malformed"
         else:

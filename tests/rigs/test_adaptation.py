@@ -58,8 +58,8 @@ def test_stated_lags_are_used_from_the_start_and_kept():
         ({"dead_zone": 0.6}, "dead zone"),
     ],
 )
-def test_a_published_learner_is_left_as_it_is_and_told_what_does_not_fit(flaw, words):
-    learner = {"learner": "ip", "warmup_steps": 2000, "warmup_std": 1.0}
+def test_a_learner_that_may_not_adapt_is_told_what_does_not_fit(flaw, words):
+    learner = {"learner": "ip", "adapt": False, "warmup_steps": 2000, "warmup_std": 1.0}
     run = trace(scenario(LAG | flaw, controller=learner))
     assert run.summary.gain.shape == (1, 1)
     assert run.says(words)
