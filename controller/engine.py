@@ -172,10 +172,10 @@ class Engine:
             settled = law.settled and law.setpoint is self._target
             wait = min(AIM_TICKS[0] + rows // 8, AIM_TICKS[1]) if settled else AIM_TICKS[0]
             self._aimed_at, self._aim_at = rows, rows + wait
-        if self._leashed and self._adapts and (law or self._limited):
-            self._leashed = slacken(
-                self.memory, self.givens, self._target, law.probe if law else None
-            )
+        if self._leashed and self._adapts:
+            belief = self._fit.posterior.belief(int(self._status["samples"]))
+            probe = law.probe if law else None
+            self._leashed = slacken(self.memory, self.givens, belief, self._target, probe)
         self._tend_at[0] = min(self._review_at, self._aim_at)
         self.plans += 1
 

@@ -20,7 +20,7 @@ from lossyloop.core.layout import Layout
 
 SLOWEST, FASTEST = 0.005, 0.03  # the rates at which the operating point may follow
 SHARE = 0.25  # of the closed loop's own rate
-RESERVE = 0.15  # of its span: what an input keeps in hand, where the plant is unstable
+RESERVE = 0.25  # of its span: what an input keeps in hand, where the plant is unstable
 MISS = 0.03  # the share of a setpoint by which it may be missed without a word
 MAX_REPORTS = 8
 

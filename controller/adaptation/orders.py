@@ -50,11 +50,21 @@ def best_form(recent: Recent, form: Form, bounds: Bounds) -> Form:
         return form
     table = Table.of(samples, numbers, form.eras, deep.outputs)
     layout, constants = _best_layout(table, deep, form.layout, bounds), range(table.constants)
+    if layout.history < form.layout.history or layout.memory < form.layout.memory:
+        layout = _confirmed(recent, form, layout, bounds)
     if form.constant:
         return form._replace(layout=layout)
     order = _regressors(deep, layout, table.constants)
     gains = table.gains(len(order), [*order, *constants])
     return form._replace(layout=layout, constant=bool(gains.max(initial=0) > STRICT))
+
+
+def _confirmed(recent: Recent, form: Form, layout: Layout, bounds: Bounds) -> Layout:
+    """A lag is given up only on all the samples that have it. Gaps hide many from a deep search."""
+    history, memory = map(max, layout[2:4], form.layout[2:4])
+    both = Layout(layout.outputs, layout.inputs, history, memory)
+    table = Table.of(*recent.samples(both), form.eras, both.outputs)
+    return _best_layout(table, both, form.layout, bounds)
 
 
 def _best_layout(table: Table, deep: Layout, current: Layout, bounds: Bounds) -> Layout:

@@ -73,5 +73,6 @@ def _bounds(recent: Recent, form: Form, givens: Givens, stated: Layout) -> Bound
     forgotten = recent.first > 0 or any(recent.end - era.start < AMPLE for era in form.eras)
     least, settings = form.layout if forgotten else stated, givens.settings
     early = recent.end < WARY_TICKS and is_wary(givens, form, recent.end)
-    head_start = HASTY if early else STRICT if least == stated else 2 * MARGIN
+    strict = least == stated and not form.constant
+    head_start = HASTY if early else STRICT if strict else 2 * MARGIN
     return Bounds(least, settings.history is None, settings.delay_steps is None, head_start)

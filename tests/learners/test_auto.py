@@ -143,7 +143,7 @@ def test_the_unit_of_each_state_and_input_and_of_cost_changes_nothing(name, told
 
     def commands(x_unit, u_unit, cost_unit):
         plant = Plant(A * x_unit / x_unit[:, None], B * u_unit / x_unit[:, None], Q, R)
-        settings = {"adapt": False} | ({"noise_std": 1 / x_unit} if told else {})
+        settings = {"noise_std": 1 / x_unit} if told else {}
         if gain:
             settings["initial_gain"] = riccati(A, B, Q, 100 * R, 0.2)[1] * x_unit / u_unit[:, None]
         controller = Controller(Q * x_unit**2 / cost_unit, R * u_unit**2 / cost_unit, **settings)
@@ -160,7 +160,7 @@ def test_the_unit_of_each_state_and_input_and_of_cost_changes_nothing(name, told
 def test_an_unstable_plant_is_learned_from_nothing_with_a_small_transient(plant, peak):
     peaks = []
     for seed in range(15):
-        run = drive(Controller(plant.Q, plant.R, seed=seed, adapt=False), plant, 150, seed=seed)
+        run = drive(Controller(plant.Q, plant.R, seed=seed), plant, 150, seed=seed)
         states = np.abs([x for x, _, _ in run]).max(axis=1)
         peaks.append(states.max())
         assert np.median(states[-50:]) < peak / 2

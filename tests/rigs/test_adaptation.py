@@ -8,6 +8,8 @@ import lossyloop
 from benchmarks import plants, trial
 from tests.rigs.runs import CART, LAG, scenario, trace
 
+TWO_LAGS = {"A": [[0.9, 0.2], [0.0, 0.8]], "noise_std": 0.03}
+
 
 @pytest.mark.parametrize(("delay", "words"), [(1, "1 tick,"), (1.5, "1.5 ticks"), (6, "6 ticks")])
 @pytest.mark.parametrize("setpoint", [None, 3.0])
@@ -73,8 +75,11 @@ def test_friction_is_named():
 
 def test_a_drift_is_followed():
     drift = [{"start": 300, "ramp_steps": 1500, "A": 1.3}]
-    estimate = trace(scenario(LAG | {"changes": drift}, steps=2500)).summary.estimate
-    assert estimate.model == pytest.approx(np.array([[1.3, 0.5]]), rel=0.1)
+    best = lossyloop.solve_riccati(1.3, 0.5, 1, 1, drop_rate=0.2).S.item()
+    for seed in range(5):  # In closed loop A and B are hard to tell apart, so the gain is judged.
+        G = trace(scenario(LAG | {"changes": drift}, steps=2500), seed).summary.gain.item()
+        cost = (1 + 0.8 * G**2) / (1 - 0.8 * (1.3 + 0.5 * G) ** 2 - 0.2 * 1.3**2)
+        assert 0 < cost < 1.15 * best
     assert np.abs(trace(scenario(LAG | {"changes": drift}, 0.5)).error[200:].mean()) < 0.03
 
 
@@ -84,6 +89,26 @@ def test_predicting_over_a_slow_link_does_not_throw_a_stable_plant_away(learner,
     plant = CART | {"A": [[0.9, 0.5], [0.0, 0.9]], "noise_std": 1.0, "period_s": 0.01}
     rig = scenario(plant, steps=100, controller__learner=learner, **late)
     assert max(np.abs(trace(rig, seed).error).max() for seed in range(10)) < 500
+
+
+@pytest.mark.parametrize("setpoint", [None, 3.0])
+@pytest.mark.parametrize(
+    "plant",
+    [
+        LAG | {"delay_steps": 4},
+        TWO_LAGS | {"B": [0, 1], "C": [[1, 0]], "delay_steps": 3},
+        TWO_LAGS | {"B": np.eye(2), "delay_steps": 4},
+    ],
+)
+def test_a_delay_hidden_by_lost_measurements_does_not_throw_a_stable_plant_away(plant, setpoint):
+    rig = scenario(plant, setpoint, 300, channel__measurement_drop_rate=0.1)
+    assert max(np.abs(trace(rig, seed).error).max() for seed in range(8)) < 300
+
+
+def test_a_lag_that_was_found_is_kept_through_lost_measurements():
+    plant = {"A": 0.78, "B": 2.7, "offset": -1, "noise_std": 0.15, "delay_steps": 3}
+    rig = scenario(plant | {"on_drop": "hold"}, 3.0, 500, channel__measurement_drop_rate=0.1)
+    assert max(np.abs(trace(rig, seed).error[150:]).max() for seed in range(12)) < 3
 
 
 def test_a_gentle_start_does_not_lose_a_plant_that_runs_away_fast():
