@@ -27,7 +27,7 @@ def compare(ratio: float, unit: str) -> str:
 
 def line(row: Row) -> tuple[str, bool]:
     ratio = row.ours / row.baseline if row.baseline else float(row.ours > 0)
-    missed = row.at_most is not None and ratio > row.at_most
+    missed = row.at_most is not None and bool(ratio > row.at_most)
     target = "" if row.at_most is None else compare(row.at_most, row.unit) + " **missed**" * missed
     cells = (
         row.what,
