@@ -18,6 +18,7 @@ from lossyloop.core.arrays import Matrix, Vector
 TICKS = 600
 SLACK, TAUT = 1.5, 1.01  # an input may go so many times as far as any before it
 RUNAWAY, MAX_GROWTH = 1.3, 3.0  # of the outputs' swing, in a tick
+EARLY = 20  # a plant that runs away by itself does so within so many measurements
 FIRST = 4.0  # times the input that costs as much as the first movement of the outputs
 QUIET_MOVES, MIN_FREEDOM = 5, 3  # the least that say anything of the noise, and of the residuals
 SWELL = 4.0  # times the variance of the first moves, which bounds that of the noise
@@ -46,7 +47,7 @@ def slacken(
     swings = np.maximum.accumulate(((errors - errors[0]) ** 2).sum(axis=1))
     slack, is_rig = math.inf, probe is not None or np.isfinite(memory.inputs[:SAFE]).any()
     freedom = min(belief.freedom, belief.samples - len(belief.root))  # even if the noise is told
-    if _is_enough(errors, swings[-1], belief.noise_variance @ weights, freedom):
+    if _is_enough(errors, swings[-1], float(belief.noise_variance @ weights), freedom):
         slack = TAUT
     elif is_rig or freedom >= MIN_FREEDOM:  # Only a rig is gentle from the very start.
         slack = SLACK * _growth(errors, swings)
@@ -82,6 +83,7 @@ def _growth(errors: Matrix, swings: Vector) -> float:
     if len(swings) <= 4 or not swings[-4] or swings[-1] <= journey:
         return 1.0  # On the way to the setpoint, it is the input's doing.
     growth = float(swings[-1] / swings[-4]) ** (1 / 6)
-    if growth > RUNAWAY and (np.diff(swings[-4:]) > 0).all() and swings[-4] > 4 * journey:
+    is_steep = growth > RUNAWAY and (np.diff(swings[-4:]) > 0).all()
+    if is_steep and swings[-4] > 4 * journey and len(swings) < EARLY:
         return math.inf
     return min(growth, MAX_GROWTH)

@@ -130,3 +130,8 @@ def test_the_controller_follows_a_moving_setpoint_in_a_users_own_loop():
     )
     with pytest.raises(lossyloop.InputError, match="setpoint"):
         controller.setpoint = [1, 2]
+
+
+def test_the_first_step_of_an_unknown_motor_is_not_taken_at_full_speed():
+    rig = lossyloop.load_scenario("motor").replace({"run.steps": 100, "run.schedule": None})
+    assert max(trace(rig, seed).error.max() for seed in range(40)) < 700
