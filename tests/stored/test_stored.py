@@ -1,0 +1,49 @@
+"""What a release has stored must open in every later one. The samples here are never made again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lossyloop import learned_model, load_scenario, open_run, simulate, write_report
+from lossyloop.controller import checkpoint
+from lossyloop.core import record
+
+HERE = Path(__file__).parent
+RUNS = sorted(HERE.glob("format-*/run"))
+
+
+@pytest.fixture(params=RUNS, ids=lambda path: path.parent.name)
+def run(request, tmp_path):
+    return Path(shutil.copytree(request.param, tmp_path / "run"))
+
+
+def test_there_is_a_sample_of_each_current_format():
+    for name, current in (("run.json", record.FORMAT), ("controller.json", checkpoint.FORMAT)):
+        assert current in {json.loads((run / name).read_text())["format"] for run in RUNS}
+
+
+def test_a_run_opens_whole(run):
+    stored, summary = json.loads((run / "summary.json").read_text()), open_run(run).summarise()
+    for key in ("status", "steps", "delivered", "learner", "rejected"):
+        assert summary[key] == stored[key]
+    assert summary.mean_cost == pytest.approx(stored["mean_cost"])
+    assert summary.estimate.B.tolist() == stored["estimate"]["B"]
+    assert np.array_equal(learned_model(run).gain, stored["gain"])
+    assert "<svg" in write_report(run).read_text()
+
+
+def test_a_saved_controller_resumes_with_its_scenario(run):
+    stored = json.loads((run / "summary.json").read_text())
+    summary = simulate(load_scenario(run / "scenario.toml"), resume=run, steps=1)
+    assert pytest.approx(np.array(stored["estimate"]["B"])) == summary.estimate.B
+
+
+@pytest.mark.parametrize("sweep", sorted(HERE.glob("format-*/sweep")), ids=lambda p: p.parent.name)
+def test_a_new_sweep_has_every_column_of_an_old_one(sweep, commands):
+    commands.json("sweep", "demo", "--seeds", 2, "--steps", 50, "--no-report", "--out", "new")
+    for name in ("runs.csv", "cells.csv"):
+        assert set(pd.read_csv(sweep / name)) <= set(pd.read_csv(commands.folder / "new" / name))
