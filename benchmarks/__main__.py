@@ -22,7 +22,9 @@ def figure(value: float, unit: str) -> str:
 
 
 def compare(ratio: float, unit: str) -> str:
-    return f"{1 / ratio:.3g}× faster" if unit == "s" and 0 < ratio <= 0.55 else f"{ratio:.3g}×"
+    if unit == "s" and 0 < ratio < 0.001:
+        return f"{1 / ratio:,.0f}× faster"
+    return f"{1 / ratio:.3g}× faster" if unit == "s" and 0 < ratio <= 0.6 else f"{ratio:.3g}×"
 
 
 def line(row: Row) -> tuple[str, bool]:

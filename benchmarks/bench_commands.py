@@ -64,7 +64,7 @@ def sizes() -> Iterator[Row]:
         short, long = best_times(*calls, rounds=2)
         baseline = 10_000 * numpy_tick(states, inputs)
         yield Row(
-            f"`simulate`, {states} states, 10,000 ticks",
+            f"`simulate`, n = {states}, 10,000 ticks",
             short,
             baseline,
             "numpy learner",

@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,17 +25,23 @@ class Timed(NamedTuple):
         return json.loads(self.output)
 
 
+# A child's peak memory starts at its parent's, so a small process stands in between.
+_METER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print("", time.perf_counter() - started, usage.ru_maxrss / 1024, end="")
+sys.exit(status != 0)
+"""
+
+
 def timed(*command: object, **environment: str) -> Timed:
-    started = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True,
-        env=os.environ | environment,
-    ) as process:  # fmt: skip
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return Timed(time.perf_counter() - started, usage.ru_maxrss / 1024, output)
+    output = subprocess.check_output(
+        [sys.executable, "-S", "-c", _METER, *map(str, command)],
+        stderr=subprocess.DEVNULL, text=True, env=os.environ | environment,
+    )  # fmt: skip
+    printed, seconds, peak_mb = output.rsplit(" ", 2)
+    return Timed(float(seconds), float(peak_mb), printed)
 
 
 def run(scenario: dict[str, Any], *options: object, **environment: str) -> Timed:

@@ -113,11 +113,12 @@ def launch(
 
 
 def _shared_core(job: Job) -> int | None:
-    """In lock-step one process works at a time, and waking another core costs more than a tick.
+    """One process works at a time, and waking another core costs more than a tick.
 
-    So a simulation keeps to one core: the one that the system has chosen for the launcher.
+    So the three keep to the core that the system has chosen for the launcher, unless a user's
+    plant class may want more.
     """
-    if sys.platform != "linux" or job.scenario.plant.real_time or job.rig:
+    if sys.platform != "linux" or job.rig:
         return None
     return int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[36])
 
