@@ -142,11 +142,17 @@ class _FileTable(Table):
         import pandas as pd
 
         form = self._format
+        # pandas reads a path twice as fast as a file, but counts quoted title lines its own way.
+        by_path = form.skip <= 1
         try:
             with open_text(self._path, form.skip) as file, warnings.catch_warnings():
                 warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such a column is reread
                 return pd.read_csv(
-                    file,
+                    self._path if by_path else file,
+                    skiprows=form.skip if by_path else 0,
+                    encoding=file.encoding,
+                    encoding_errors=file.errors,
+                    compression=None,
                     sep=form.separator,
                     decimal=form.decimal or ".",
                     names=range(form.width),

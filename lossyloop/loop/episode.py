@@ -33,7 +33,7 @@ def run_episode(
 ) -> tuple[int, int, int]:  # fmt: skip
     """Run from row `k` until a plan is due. With `planned`, that row has been observed already.
 
-    `silent` counts the ticks since a command arrived; it is -1 before the first
+    `silent` counts the ticks since a command arrived; it is -1 before the first tick.
     Returns why it stopped, and `k` and `silent` to go on from.
     """
     while k < len(block.x):
