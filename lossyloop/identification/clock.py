@@ -112,7 +112,7 @@ def _read_times(table: Table, name: str) -> tuple[Vector, float | None]:
     for unit in (1.0, 1e-3, 1e-6, 1e-9):
         if len(known) and 1e9 < known[0] * unit < 4e9:  # since 1970
             return times, unit
-    step = _usual_step(np.abs(np.diff(known)))
+    step = _usual_step(np.abs(np.diff(known[:10_000])))
     may_be_milliseconds = step > 1.5 and (known == np.round(known)).all()
     may_be_days = 0 < step < 9e-4 and 30_000 < known[0] < 70_000  # as spreadsheets count them
     return times, None if may_be_milliseconds or may_be_days else 1.0
@@ -164,6 +164,8 @@ def _usual_step(steps: Vector) -> float:
 def _are_single(steps: Vector, step: float) -> NDArray[np.bool_]:
     """A late stamp is jitter and no gap where the step after it makes the time up."""
     single = np.abs(steps - step) < 0.49 * step
+    if single.all():
+        return single
     made_up = (np.abs(steps[:-1] + steps[1:] - 2 * step) < 0.49 * step) & (
         np.minimum(steps[:-1], steps[1:]) > 0.01 * step
     )
