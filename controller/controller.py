@@ -66,7 +66,7 @@ class Controller(Engine):
         self._outputs, self._inputs = (layout.outputs,), (layout.inputs,)
         self._step = bind(kernels.step, memory, self.dither, _UNKNOWN, _UNKNOWN, 0, _UNKNOWN)
         self._act = bind(kernels.act, memory, self.dither, _UNKNOWN, 0, _UNKNOWN)
-        boxed = bool(np.isfinite(settings.prior[2:]).any())
+        boxed = settings.prior.boxed
         branches = settings.warmup_steps is None, settings.initial_gain is None, boxed, self._adapts
         built_in = settings.learner.__module__.startswith("lossyloop.")
         if built_in and (key := (settings.learner, layout, *branches)) not in _rehearsed:

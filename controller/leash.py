@@ -27,8 +27,10 @@ PACE = 0.015  # of the way to the setpoint, in a tick: any faster, and it may no
 
 
 def needs_leash(givens: Givens) -> bool:
+    """Whether nothing says how large the first inputs may be. `auto` takes no warm-up."""
     settings = givens.settings
-    stated = settings.initial_gain, settings.warmup_steps, settings.warmup_std
+    warmup = () if settings.learner_name == "auto" else (settings.warmup_steps, settings.warmup_std)
+    stated = settings.initial_gain, *warmup
     return all(value is None for value in stated) and bool(np.isinf(settings.prior.std).all())
 
 

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from lossyloop.controller.bandits import checks, tracking
+from lossyloop.controller.settings import LINK_METHODS
 from lossyloop.core.errors import InputError
 from lossyloop.core.jit import bind
 from lossyloop.core.messages import MAX_LINKS
 from lossyloop.core.section import Section
 from lossyloop.core.seeds import stream
-
-METHODS = ("auto", "bandit", "contextual", "mdp")
 
 
 class LinkChooser:
@@ -29,7 +28,7 @@ class LinkChooser:
     ) -> None:
         section = checks.arguments(links=links, method=method, seed=seed)
         self.links = links = section.integer("links", low=1, high=MAX_LINKS)
-        method = section.choice("method", METHODS)
+        method = section.choice("method", LINK_METHODS)
         if method == "contextual" and not signals:
             raise InputError('method: "contextual" needs links that report a signal; use "auto"')
         self._method = "contextual" if method == "auto" and signals else method

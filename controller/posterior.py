@@ -53,6 +53,10 @@ class Prior(NamedTuple):
     low: Matrix
     high: Matrix
 
+    @property
+    def boxed(self) -> bool:
+        return bool(np.isfinite([self.low, self.high]).any())
+
 
 @tick_kernel
 def absorb(factor: Matrix, row: Vector, weight: float) -> float:

@@ -12,7 +12,7 @@ from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.seeds import stream
 
 START = 1e-4  # the first step costs this share of what the error does
-MAX_REACH = 0.25  # of an input's span
+MAX_STEP = 0.25  # of an input's span
 MAX_DOUBLINGS, MAX_ROUNDS = 24, 48
 TRIED, MAX_TRIES, PATIENCE = 12, 24, 40  # ticks of a full step; laws that try; ticks before any
 LOUD = 4.0  # a step is large enough once its effect has this many times the noise's variance
@@ -21,7 +21,7 @@ LOUD = 4.0  # a step is large enough once its effect has this many times the noi
 class Probe:
     def __init__(self, givens: Givens) -> None:
         actuators, self._Q, self._R = givens.actuators, givens.Q, givens.R.diagonal()
-        self._largest = MAX_REACH * np.subtract(actuators.input_max, actuators.input_min)
+        self._largest = MAX_STEP * np.subtract(actuators.input_max, actuators.input_min)
         self._random = stream(givens.seed, "probe")
         self._size = self._push = np.zeros(len(self._R))
         self._rounds = self._round_ends = self._step_ends = 0

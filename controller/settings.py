@@ -15,6 +15,7 @@ from lossyloop.core.layout import Layout
 from lossyloop.core.section import Section
 
 MAX_LOOKAHEAD = 50
+LINK_METHODS = ("auto", "bandit", "contextual", "mdp")
 MAX_LAGS = 64  # of outputs, and of inputs
 _PRIOR_KEYS = ("A", "B", "std", "A_min", "A_max", "B_min", "B_max")
 
@@ -68,7 +69,7 @@ def read_controller(section: Section, layout: Layout) -> ControllerSettings:
         warmup_steps=section.integer("warmup_steps") if "warmup_steps" in section else None,
         warmup_std=levels("warmup_std", m),
         lookahead=section.integer("lookahead", 0, high=MAX_LOOKAHEAD),
-        link_choice=section.choice("link_choice", ("auto", "bandit", "contextual", "mdp"), "auto"),
+        link_choice=section.choice("link_choice", LINK_METHODS, "auto"),
         delay_steps=section.number("delay_steps", high=MAX_LAGS)
         if "delay_steps" in section
         else None,

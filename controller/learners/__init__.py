@@ -7,7 +7,7 @@ from lossyloop.controller.learner import Learner
 from lossyloop.core.plugins import find_subclass
 
 NAMES = tuple(module.name for module in pkgutil.iter_modules(__path__))
-DEFAULT = "auto" if "auto" in NAMES else "fixed"
+DEFAULT = "auto"
 
 
 def built_in(name: str) -> type[Learner]:

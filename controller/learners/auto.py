@@ -37,7 +37,7 @@ class Auto(Learner):
         super().__init__(setup)
         layout, prior, initial = setup.layout, setup.prior, setup.initial_gain
         self._columns = Columns(np.isinf(prior.std) * 1.0, layout.first_input, layout.inputs)
-        self._boxed = bool(np.isfinite([prior.low, prior.high]).any())
+        self._boxed = prior.boxed
         self._manner = WITHOUT_GAIN if initial is None else WITH_GAIN
         self._initial = np.zeros((0, layout.states)) if initial is None else initial
         self._largest = MAX_REACH * setup.input_reach

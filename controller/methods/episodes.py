@@ -35,7 +35,7 @@ class EpisodicLearner(Learner):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.boxed = bool(np.isfinite([setup.prior.low, setup.prior.high]).any())
+        self.boxed = setup.prior.boxed
         self.min_ticks = 1
         self._unknown_columns = int(np.isinf(setup.prior.std).sum())
         self._guard = Guard() if setup.warmup_steps is None else None
