@@ -123,7 +123,8 @@ class Switchboard:
     def _reject(self, peer: bytes | None, why: str, now: float) -> Outbox:
         """Count a message and drop it. In lock-step all would wait for ever for an end's."""
         self.rejected[why] += 1
-        if self._period or peer not in (self._plant.peer, self._controller.peer):
+        in_lock_step = self.has_begun and not self._period
+        if not in_lock_step or peer not in (self._plant.peer, self._controller.peer):
             return []
         role = "plant" if peer == self._plant.peer else "controller"
         return self.end(Ending("peer_lost", f"the {role} sent a message that is {why}"), now)

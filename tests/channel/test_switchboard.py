@@ -69,6 +69,13 @@ def test_in_real_time_a_restarted_controller_gets_the_empty_seat():
     assert isinstance(exchange.send(b"reborn", Hello("controller"), 0.2)[b"reborn"], Welcome)
 
 
+def test_a_restarted_channel_that_hears_the_controller_first_waits_for_the_plant():
+    exchange = Exchange()
+    exchange.send(b"controller", exchange.hello("controller"))
+    assert exchange.send(b"controller", Command("r", 9, 9, 9, [[1.0]])) == {}
+    assert exchange.board.ending is None
+
+
 def test_a_silent_plant_does_not_lose_its_run_to_another():
     exchange = Exchange().connect()
     assert exchange.send(b"second", exchange.hello("plant", "other"), 5.0) == {b"second": Waiting()}
