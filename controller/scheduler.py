@@ -1,5 +1,6 @@
 """`Scheduler`: hands the work between ticks to the supervisor, and puts its orders into effect."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
@@ -74,7 +75,7 @@ class Scheduler:
         self.design: Design | None = None
         self._review: Review | None = None
         self._pending: Future[Outcome] | None = None
-        self._outliers = self._reviewed_at = 0
+        self._reviewed_at = 0
         self._predicts_recursively = False
         self._begin_episode = bind(
             kernels.begin_episode, state.status, *[state.gain] * 2, 0, 0, 0.0
@@ -99,7 +100,7 @@ class Scheduler:
     def replan(self) -> None:
         """Do the work that is due, or with `submit`, take it over once it is ready."""
         status = read_status(self.memory)
-        if status.outliers > self._outliers:
+        if status.outliers > status.noted:
             self._note_outliers(status)
         if self._pending is not None:
             if self._pending.done():
@@ -118,19 +119,12 @@ class Scheduler:
         return orders, self._foreseer(task, orders)
 
     def _note_outliers(self, status: Any) -> None:
-        self._outliers, self._status["noted"], sensors = (
-            status.outliers,
-            status.outliers,
-            self.memory.sensors,
-        )
+        self._status["noted"], sensors = status.outliers, self.memory.sensors
         for i in np.flatnonzero(sensors["outlier_tick"] == status.tick - 1).tolist():
-            if status.outliers <= MAX_OUTLIER_EVENTS:
-                details = {
-                    "tick": status.tick - 1,
-                    "sensor": i,
-                    "value": sensors["outlier"][i].item(),
-                }
-                self.events.append(("outlier", details))
+            burst = [value for value in sensors["suspects"][i].tolist() if not math.isnan(value)]
+            for tick, value in enumerate(burst, status.tick - len(burst)):
+                if status.outliers <= MAX_OUTLIER_EVENTS:
+                    self.events.append(("outlier", {"tick": tick, "sensor": i, "value": value}))
 
     def _chain(self, status: Any) -> tuple[float, float]:
         # With inputs sent ahead, fewer ticks than packets are lost; only the reports show how many.

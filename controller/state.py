@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossyloop.controller.estimation.losses import LOSSES
+from lossyloop.controller.estimation.screening import BURST
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.layout import Layout
 
@@ -79,8 +80,9 @@ SENSOR = np.dtype(
         ("noise", np.float64),  # the sensor's variance, for the Kalman filter
         ("variance", np.float64),  # of the innovation, by the model; 0 if unknown
         ("recent", np.float64),  # the innovation's recent mean square
-        ("suspect", np.float64),  # the reading that was set aside a tick ago, or NaN
-        ("outlier", np.float64),  # the last that proved to be one, and its tick
+        ("set_aside", np.int64),  # how many of the latest readings are
+        ("suspects", np.float64, (BURST,)),  # the last readings that were, in a row; then NaN
+        ("outlier", np.float64),  # the last that proved to be wild, and its tick
         ("outlier_tick", np.int64),
         ("soft_min", np.float64),
         ("soft_max", np.float64),
@@ -143,7 +145,7 @@ def new_state(layout: Layout, loops: Records, factor: Matrix) -> State:
     n, m, none = layout.outputs, layout.inputs, np.zeros((0, 0))
     status, sensors = np.zeros(1, STATUS), np.zeros(n, SENSOR)
     status["last"] = status["tick"] = sensors["outlier_tick"] = -1
-    sensors["suspect"], sensors["resolution"] = np.nan, np.inf
+    sensors["resolution"] = np.inf
     state = State(
         status, sensors, np.zeros(m, ACTUATOR), loops, none, none, none, none, np.zeros((m, n)),
         none, factor, np.full((HORIZON, 2 * m + 1), -np.inf), NO_CONSTRAINTS, NO_PARAMETERS,

@@ -59,7 +59,7 @@ def observe(state: State, y: Vector, applied: Vector, report: int) -> int:
     past, moving = state.history[status.rows & (len(state.history) - 1)], False
     for i in range(n):
         sensor = state.sensors[i]
-        past[i] = row[1 + N + m + i] = y[i] if math.isnan(sensor.suspect) else math.nan
+        past[i] = row[1 + N + m + i] = math.nan if sensor.set_aside else y[i]
         past[n + m + i] = sensor.setpoint
         moving |= sensor.repeats < FROZEN
         if sensor.reading < sensor.soft_min or sensor.reading > sensor.soft_max:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from lossyloop.core.arrays import Matrix, Vector
 
 OUTLIER = 7.0  # standard deviations
+BURST = 2  # wild readings in a row; more are a real jump
 
 
 def resolution(y: Matrix) -> Vector:

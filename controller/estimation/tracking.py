@@ -3,7 +3,7 @@
 import math
 
 from lossyloop.controller.estimation.observer import measurement_update, time_update
-from lossyloop.controller.estimation.screening import OUTLIER
+from lossyloop.controller.estimation.screening import BURST, OUTLIER
 from lossyloop.controller.state import State
 from lossyloop.core.arrays import Vector
 from lossyloop.core.jit import tick_kernel
@@ -51,7 +51,7 @@ def track(state: State, y: Vector, applied: Vector, live: bool) -> bool:
     for i in range(n):
         sensor, error = state.sensors[i], y[i] - estimate[i]
         variance = P[i, i] + sensor.noise if status.kalman else sensor.variance
-        was_suspect = not math.isnan(sensor.suspect)
+        was_suspect = sensor.set_aside > 0
         if math.isnan(error) or (live and not _accept(state, i, y[i], error, variance)):
             sensor.reading, whole = estimate[i], False
             continue
@@ -97,17 +97,20 @@ def _start(state: State, y: Vector) -> bool:
 
 @tick_kernel
 def _accept(state: State, i: int, y: float, error: float, variance: float) -> bool:
-    """A reading far from its prediction is set aside once. The next shows whether it was wild."""
+    """A reading far from its prediction is set aside. Those that follow show if it was wild."""
     status, sensor = state.status[0], state.sensors[i]
     usual = max(variance, sensor.recent, sensor.resolution**2 / 8 if not status.kalman else 0.0)
-    if not math.isnan(sensor.suspect):
-        if abs(error) < abs(y - sensor.suspect) / 2:
-            status.outliers += 1
-            sensor.outlier, sensor.outlier_tick = sensor.suspect, status.tick
-        sensor.suspect = math.nan
-    elif status.rows > status.screens_from and error * error > OUTLIER**2 * usual:
-        sensor.suspect = y
+    count, last = sensor.set_aside, sensor.suspects[max(sensor.set_aside - 1, 0)]
+    is_far = status.rows > status.screens_from and error * error > OUTLIER**2 * usual
+    if is_far and count < BURST:
+        for k in range(count, BURST):
+            sensor.suspects[k] = y if k == count else math.nan
+        sensor.set_aside += 1
         return False
+    if count and abs(error) < abs(y - last) / 2:
+        status.outliers += count
+        sensor.outlier, sensor.outlier_tick = last, status.tick
+    sensor.set_aside = 0
     sensor.recent += (error * error - sensor.recent) / min(status.rows, 12)
     sensor.repeats = sensor.repeats + 1 if y == sensor.raw else 0
     if not sensor.repeats and status.rows > 1:

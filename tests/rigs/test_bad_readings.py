@@ -25,6 +25,17 @@ def test_one_wild_reading_is_set_aside_counted_and_named(seed, start):
     assert "x0 = -127 at tick 1000" in " ".join(summary.notes)
 
 
+@pytest.mark.parametrize("values", [(85, 85), (85, -127), (60, 85)])
+def test_two_wild_readings_in_a_row_are_set_aside_too(values, tmp_path):
+    wild = dict(enumerate(values, 1000))
+    rig = Heater(0, lambda tick, T: wild.get(tick, T))
+    summary = lossyloop.simulate(heating(1500), plant=rig, out=tmp_path / "run")
+    assert np.abs(np.subtract(rig.T[900:-1], 50)).max() < 0.3
+    assert summary.outliers == 2
+    events = lossyloop.open_run(tmp_path / "run").controller.events("outlier")
+    assert {event["tick"]: event["value"] for event in events} == wild
+
+
 @pytest.mark.parametrize("at", [0, 1, 5, 12, 20, 35])
 def test_a_wild_reading_in_the_first_ticks_does_no_harm(at):
     for seed in range(3):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lossyloop.controller.estimation.screening import OUTLIER
+from lossyloop.controller.estimation.screening import BURST, OUTLIER
 from lossyloop.data.export.c_source import advance_in_place, assign, indexed, render
 from lossyloop.data.export.files import PathLike
 from lossyloop.data.export.law import FrozenLaw
@@ -37,6 +37,7 @@ def header_text(law: FrozenLaw, path: PathLike, model: "LearnedModel | None" = N
         slew=plant.slew_limit * (plant.period_s or 1.0),
         wraps=bool(plant.wrap.any()),
         outlier=OUTLIER,
+        burst=BURST,
         blind_ticks=DEFAULT_TIMEOUT_TICKS,
         predict="\n".join(advance_in_place(linear.A, linear.B)),
         correct="\n".join(assign(f"x[{i}] +=", linear.L[i], indexed("e", n)) for i in corrected),

@@ -104,12 +104,12 @@ static inline int {{name}}_trip({{name}}_state *s, {{name}}_fault fault, int sen
     return 0;
 }
 
-/* A reading far from its prediction is set aside, but never two in a row. */
+/* A reading far from its prediction is set aside, but at most {{burst}} in a row. */
 static inline int {{name}}_is_outlier({{name}}_state *s, int i, float e)
 {
     const float square = e * e, recent = s->sensors[i].variance;
     const float usual = recent > {{name}}_variance[i] ? recent : {{name}}_variance[i];
-    s->sensors[i].set_aside = !s->sensors[i].set_aside && square > {{(outlier ** 2) | floats}} * usual;
+    if (square <= {{(outlier ** 2) | floats}} * usual || ++s->sensors[i].set_aside > {{burst}}) s->sensors[i].set_aside = 0;
     if (!s->sensors[i].set_aside) s->sensors[i].variance += 0.08f * (square - recent);
     return s->sensors[i].set_aside;
 }
