@@ -77,6 +77,15 @@ REPLACEABLE void lossyloop::feedWatchdog() { rp2040.wdt_reset(); }
 REPLACEABLE void lossyloop::startWatchdog(uint16_t ms) { IWatchdog.begin(1000 * bounded(ms)); }
 REPLACEABLE void lossyloop::feedWatchdog() { IWatchdog.reload(); }
 
+#elif defined(ARDUINO_ARCH_ESP32)
+
+// LossyLoopEsp32.c has these, since the core's header for the watchdog is not valid C++.
+extern "C" void lossyloop_start_rtc_watchdog(uint32_t ms);
+extern "C" void lossyloop_feed_rtc_watchdog();
+
+REPLACEABLE void lossyloop::startWatchdog(uint16_t ms) { lossyloop_start_rtc_watchdog(bounded(ms)); }
+REPLACEABLE void lossyloop::feedWatchdog() { lossyloop_feed_rtc_watchdog(); }
+
 #else
 #pragma message "LossyLoop has no watchdog for this board. Unless the sketch defines startWatchdog and feedWatchdog, a hang leaves the outputs as they are."
 
