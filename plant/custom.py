@@ -81,6 +81,11 @@ class CustomPlant(Device):
         with self._watchdog.call(self._patience_s):
             return self._write(u)
 
+    def pause(self) -> None:
+        if self._watchdog and self._applied and not self._was_paused:
+            with self._watchdog.call(self._patience_s):
+                self._write_safe_input()
+
     def close(self) -> None:
         self._closing.close()
 

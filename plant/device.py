@@ -47,5 +47,8 @@ class Device(ABC):
     def write(self, u: Sequence[float], fresh: bool) -> None:
         """Set this tick's input. Only a `fresh` one, from the controller, may renew a timeout."""
 
+    def pause(self) -> None:  # noqa: B027
+        """Lock-step has stalled. Leave the safe output until the next `write`."""
+
     def close(self) -> None:  # noqa: B027
         """Leave the safe output, or raise `Tripped`, and let go. It may be called twice."""

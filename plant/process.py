@@ -11,6 +11,7 @@ from lossyloop.plant.device import Device
 from lossyloop.plant.node import PlantNode
 
 FAREWELL_S = 1.0  # how long to wait for the controller to finish its part of the record
+STALL_S = 2.0  # how long an input may wait for the others in lock-step, if the timeout is no longer
 
 
 def run_plant(session: Session, node: PlantNode, device: Device, steps: int) -> Ending:
@@ -40,12 +41,14 @@ def run_plant(session: Session, node: PlantNode, device: Device, steps: int) -> 
 
 
 def _run_lock_step(session: Session, node: PlantNode, device: Device, steps: int) -> None:
-    """No timeout decides anything: each tick waits for its delivery, however empty."""
+    """Each tick waits for its delivery, however empty. Hardware does not wait with its input on."""
+    patience_s = max(STALL_S, node.info.timeout_ticks * (node.info.period_s or 0.0))
     for tick in range(steps):
-        frame = node.measure(device.read(), session.clock())
+        frame = node.measure(device.read(), sent_at := session.clock())
         session.link.send(frame or encode(Delivery(tick, [])))
         while not _listen(session, node, IDLE_S):
-            pass
+            if session.clock() > sent_at + patience_s:
+                device.pause()
         device.write(*node.decide())
     node.close_tick(device.read())
 

@@ -13,6 +13,7 @@ from lossyloop import open_run, simulate
 from lossyloop.core.errors import Interrupted
 from lossyloop.core.stopping import Stop
 from lossyloop.core.system import signals_named
+from lossyloop.loop.launcher import private_address
 from tests.commands import WINDOWS, is_gone, posix_only, press_ctrl_c, strict_json, wait_until
 
 SAFE = 7.0
@@ -129,6 +130,20 @@ def test_ctrl_z_pauses_on_the_safe_input_and_nothing_is_learned_from_the_pause(b
     assert bench.summary(launcher)["status"] == "interrupted"
     assert bench.last_write() == SAFE
     assert np.isnan(open_run(bench.commands.folder / "run").plant.read()["applied"]).any()
+
+
+@pytest.mark.parametrize("victim", ["controller", "channel"])
+def test_lock_step_waits_for_a_suspended_peer_on_the_safe_input(bench, commands, victim):
+    commands.scenario(SCENARIO | {"plant": {"safe_input": SAFE, "period_s": 0.02}})
+    with private_address() as address:
+        shared = "scenario.toml", "--address", address, "--out", "run"
+        peers = {role: commands.start(role, *shared) for role in ("channel", "controller")}
+        plant = bench.once_on(commands.start("plant", *shared, "--plant-class", "rigs.py:Rig"))
+        (frozen := psutil.Process(peers[victim].pid)).suspend()
+        wait_until(lambda: bench.last_write() == SAFE)
+        frozen.resume()
+        press_ctrl_c(bench.once_on(plant))
+        assert commands.finish(plant).returncode == 130
 
 
 @posix_only

@@ -1,4 +1,4 @@
-"""The plant's real-time loop, on a fake clock and a scripted link."""
+"""The plant's loop, on a fake clock and a scripted link."""
 
 import math
 
@@ -62,9 +62,9 @@ class Bench:
     def was_cut(self):
         return False
 
-    def run(self, steps):
-        scenario = load_scenario(SCENARIO)
-        device = CustomPlant(self, scenario.plant)
+    def run(self, steps, tables=SCENARIO, stop=None):
+        scenario = load_scenario(tables)
+        device = CustomPlant(self, scenario.plant, stop)
         info = describe_plant("r", scenario.plant, device.switch_offset, scenario.setpoints)
         node = PlantNode(info, scenario.plant, scenario.setpoints, Recorder())
         session = Session(self, Hello("plant", "r", info), Stop(), lambda: self.now)
@@ -120,3 +120,13 @@ def test_the_plant_gives_up_on_a_controller_that_does_not_come_back():
     bench.welcomes = 1
     assert bench.run(10**6).status == "peer_lost"
     assert bench.reads[-1] == pytest.approx(1000 * GIVE_UP_S, abs=300)
+
+
+@pytest.mark.parametrize(
+    ("latency", "timeout_s", "inputs"),
+    [(1.9, 0.01, [5, 5, -1]), (9.0, 0.01, [5, -1, 5, -1]), (9.0, 10.0, [5, 5, -1])],
+)
+def test_a_stall_in_lock_step_gets_the_safe_input_once(latency, timeout_s, inputs):
+    bench, plant = Bench(latency), {"period_s": 0.01, "command_timeout_s": timeout_s}
+    bench.run(2, {"plant": SCENARIO["plant"] | plant}, Stop())
+    assert [u for _, u in bench.writes] == inputs
