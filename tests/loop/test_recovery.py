@@ -6,7 +6,7 @@ import pytest
 
 from lossyloop import open_run, replay
 from lossyloop.controller.runtime.checkpoint import load_checkpoint
-from tests.commands import is_gone, press_ctrl_c, strict_json, wait_until
+from tests.commands import WINDOWS, is_gone, press_ctrl_c, strict_json, wait_until
 from tests.plants import STABLE, varied
 
 HOLDING = varied(
@@ -14,7 +14,7 @@ HOLDING = varied(
     plant={"on_drop": "hold", "input_min": -50, "input_max": 50},
     channel={"drop_rate": 0.2},
     controller={"learner": "tsde"},
-    run={"rate_hz": 200},
+    run={"rate_hz": 20 if WINDOWS else 200},  # Under Wine a round trip takes several milliseconds.
 )
 EVERY_FAULT = {
     "drop_rate": 0.1, "mean_burst_length": 2, "delay_ms": 12, "jitter_ms": 4, "corrupt_rate": 0.05,
