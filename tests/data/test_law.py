@@ -108,11 +108,29 @@ def test_a_slow_plant_with_dead_time_far_from_zero_loses_nothing_to_single_preci
     assert (p - ambient, law.fault) == (pytest.approx(300, abs=0.016), 0)
 
 
-def test_the_slew_limit_holds_but_for_the_fall_to_the_safe_input(tmp_path):
-    law = exported(tmp_path, varied(HEATER, plant={"slew_limit": 4.0}))  # 2 in a tick of 0.5 s
-    _, u = heat(law, 100)
-    assert np.abs(np.diff(u, prepend=0)).max() == pytest.approx(2)
+@pytest.mark.parametrize("limit", [{"plant": {"slew_limit": 4.0}}, {"cost": {"max_move": 2.0}}])
+def test_a_limit_on_moves_holds_but_for_the_fall_to_the_safe_input(tmp_path, limit):
+    law = exported(tmp_path, varied(HEATER, **limit))  # 2 in a tick of 0.5 s
+    _, u = heat(law, 500, sense=lambda y, tick: y - 5 * (tick > 400))
+    assert np.abs(np.diff(u, prepend=0)).max() == pytest.approx(2, abs=1e-4)
     assert (u[-1] > 10, law([71.0], [50.0])) == (True, 0)
+
+
+def test_a_mass_brakes_in_time_under_a_limit_on_moves(tmp_path):
+    A, B = np.array([[1, 0.1], [0, 1]]), np.array([0.005, 0.1])
+    scenario = {
+        "plant": {"A": A, "B": B, "noise_std": 1e-4},
+        "cost": {"Q": [1.0, 0.0], "R": 0.1, "max_move": 0.05},
+        "controller": {"learner": "ce"},
+    }
+    law, x, rows = exported(tmp_path, scenario), np.zeros(2), []
+    for _ in range(1000):
+        (u,) = law(x, [5.0, 0.0])
+        rows.append((x[0], u))
+        x = A @ x + B * u
+    position, u = np.transpose(rows)
+    assert (position.max() < 5.1, position[-1]) == (True, pytest.approx(5, abs=1e-3))
+    assert np.abs(np.diff(u, prepend=0)).max() < 0.05 + 1e-6
 
 
 @pytest.mark.parametrize(
@@ -211,6 +229,13 @@ def test_a_law_that_did_not_hold_the_plant_is_refused(tmp_path, commands, plant,
     if message == "diverged":
         assert commands.run("export", tmp_path / "run", "--header", "rig.h").returncode == 2
     assert not (tmp_path / "rig.h").exists()
+
+
+def test_a_model_that_nothing_excited_is_refused(tmp_path):
+    """Under a steady gain the input mirrors the state, and any number of models fit."""
+    plant = {"A": [[1, 0.1], [0, 1]], "B": [0.005, 0.1]}
+    with pytest.raises(InputError, match="no sure effect"):
+        exported(tmp_path, {"plant": plant, "controller": {"learner": "oracle"}})
 
 
 def test_a_run_with_no_learned_law_in_its_record_is_refused(tmp_path):

@@ -34,7 +34,6 @@ def header_text(law: FrozenLaw, path: PathLike, model: "LearnedModel | None" = N
         check=ResponseCheck.of(law),
         plant=plant,
         order=order,
-        slew=plant.slew_limit * (plant.period_s or 1.0),
         wraps=bool(plant.wrap.any()),
         outlier=OUTLIER,
         burst=BURST,

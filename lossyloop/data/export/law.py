@@ -17,7 +17,9 @@ from lossyloop.results.runs import Run
 from lossyloop.scenario import Scenario
 
 FASTEST_LOAD_GAIN = 0.05  # of the load estimate that a plain gain is given, in a tick
+SIGNIFICANT = 3.0  # standard errors
 READINGS = 100_000
+SETTLING, LONGEST_RESPONSE = 4.0, 10_000  # time constants of the loop, and ticks
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,27 @@ class FrozenLaw:
     def held(self) -> NDArray[np.bool_]:
         """The sensors whose setpoint counts."""
         return self.scenario.Q.diagonal() > 0
+
+    @property
+    def move(self) -> Vector:
+        """The largest change of each input in a tick."""
+        plant = self.scenario.plant
+        return np.minimum(plant.slew_limit * (plant.period_s or 1.0), self.scenario.max_move)
+
+    @property
+    def setpoint_move(self) -> Vector:
+        """The steepest ramp of each setpoint that the loop follows within `move`.
+
+        A step that is clipped to `move` leaves no time to brake, and can set the loop oscillating.
+        Along a ramp, the input changes by the slope times its own response to a step.
+        """
+        law, N = self.linear, self.layout.states
+        x, inputs = np.zeros((N, len(self.y))), [0 * law.F]
+        for _ in range(N + min(round(SETTLING / (1 - self.radius)), LONGEST_RESPONSE)):
+            inputs.append(law.K[:, :N] @ x + law.F)
+            x = law.A[:N, :N] @ x + law.B[:N] @ inputs[-1]
+        with np.errstate(divide="ignore"):
+            return np.asarray((self.move[:, None] / np.ptp(inputs, axis=0)).min(axis=0))
 
 
 def last_snapshot(run: Run) -> Event:
@@ -90,8 +113,11 @@ def frozen_law(run: Run) -> FrozenLaw:
     steady = np.vstack([settle[:n], gain @ settle + np.eye(m, m + n)])
     feedforward = _feedforward(steady, run.scenario, setpoint)
     of_load, F, _ = np.hsplit(feedforward, [n, 2 * n])
-    if not F.any():
-        raise InputError(f"{run.folder}: its model shows no effect of the inputs; learn for longer")
+    if not (F.any() and (np.abs(estimate.B) > SIGNIFICANT * estimate.B_std).any()):
+        raise InputError(
+            f"{run.folder}: its model shows no sure effect of the inputs; learn for longer, with a "
+            "learner that excites the plant, such as auto"
+        )
     v = feedforward @ np.concatenate([estimate.offset, setpoint, [1.0]])
     y, u = np.split(steady @ np.append(v, estimate.offset), [n])
     return FrozenLaw(

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from lossyloop.controller.estimation.tracking import FROZEN
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.data.export.law import FrozenLaw
+from lossyloop.data.export.law import SETTLING, FrozenLaw
 
 SUSPECT = 0.25  # of an input's span: more than friction or a dead zone commonly takes
 PROGRESS = 8.0, 0.1  # the least fall of an error: standard deviations, and a share of max_error
-SETTLING, LEAST_PATIENCE = 4.0, 50  # time constants of the loop, and ticks
+LEAST_PATIENCE = 50  # ticks
 
 
 class ResponseCheck(NamedTuple):

@@ -36,6 +36,7 @@ typedef struct {
 
     int started;
     float command[{{NAME}}_INPUTS];
+    float reference[{{NAME}}_SENSORS]; /* it ramps to the setpoint; as a deviation */
     float x[{{NAME}}_ORDER]; /* outputs, earlier outputs, earlier inputs and loads, as deviations */
     struct {
         long lost, repeats; /* readings in a row */
@@ -60,7 +61,8 @@ static const float {{name}}_turn[] = {{plant.wrap | floats}}; /* 0 where a senso
 static const float {{name}}_u_min[] = {{plant.actuation.input_min | floats}};
 static const float {{name}}_u_max[] = {{plant.actuation.input_max | floats}};
 static const float {{name}}_u_safe[] = {{plant.actuation.safe_input | floats}};
-static const float {{name}}_slew[] = {{slew | floats}}; /* in a tick */
+static const float {{name}}_slew[] = {{law.move | floats}}; /* in a tick */
+static const float {{name}}_ramp[] = {{law.setpoint_move | floats}}; /* of the setpoint, in a tick */
 
 static const float {{name}}_variance[] = {{(law.linear.innovation_std ** 2) | floats}}; /* of the innovations */
 static const float {{name}}_frozen_load[] = {{check.frozen_load | floats}};
@@ -147,6 +149,7 @@ static inline int {{name}}_observe({{name}}_state *s, const float *y{{", const f
     } else if (sighted) { /* as if the outputs and the input had long stood still */
         for (int i = 0; i < {{law.layout.states}}; i++)
             s->x[i] = i < {{law.layout.first_input}} ? e[i % {{NAME}}_SENSORS] : a[(i - {{law.layout.first_input}}) % {{NAME}}_INPUTS];
+        for (int i = 0; i < {{NAME}}_SENSORS; i++) s->reference[i] = e[i];
         s->started = 1;
     }
     return sighted;
@@ -187,10 +190,13 @@ static inline int {{name}}_responds({{name}}_state *s, const float *y, const flo
 /* One tick. y and setpoint have a value for each sensor, and NAN in y is a lost reading. */
 static inline {{name}}_fault {{name}}_step({{name}}_state *s, const float *y, const float *setpoint, float *u)
 {
-    float r[{{NAME}}_SENSORS], v[{{NAME}}_INPUTS];
+    float v[{{NAME}}_INPUTS];
     int acting = !s->fault && {{name}}_observe(s, y{{", setpoint" * wraps}}) && {{name}}_responds(s, y, setpoint);
-    for (int i = 0; i < {{NAME}}_SENSORS; i++) r[i] = setpoint[i] - {{name}}_setpoint[i];
-    {{name}}_feedback(s->x, r, v);
+    for (int i = 0; i < {{NAME}}_SENSORS; i++) {
+        const float r = setpoint[i] - {{name}}_setpoint[i], gap = s->reference[i] - r;
+        s->reference[i] = r + (gap - {{name}}_clip(gap, -{{name}}_ramp[i], {{name}}_ramp[i]));
+    }
+    {{name}}_feedback(s->x, s->reference, v);
     for (int i = 0; i < {{NAME}}_INPUTS; i++)
         if (acting && !isfinite(v[i])) acting = {{name}}_trip(s, {{NAME}}_NOT_FINITE, 0);
     for (int i = 0; i < {{NAME}}_INPUTS; i++) {
