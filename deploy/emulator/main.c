@@ -155,6 +155,12 @@ static void pace(void) {
   if (lead_ns > 0) nanosleep(&(struct timespec){.tv_nsec = lead_ns}, NULL);
 }
 
+// In place of the wall clock: a slice for each byte on the socket, which is echoed once it is done.
+static void await_turn(int socket, unsigned slice) {
+  char byte = 0;
+  if ((slice && write(socket, &byte, 1) != 1) || read(socket, &byte, 1) != 1) exit(0);
+}
+
 static void (*reset_chip)(avr_t *);
 
 static void on_reset(avr_t *) {
@@ -203,8 +209,8 @@ static void press_reset(void) {
 }
 
 int main(int argc, char **argv) {
-  if (argc != 7 || !(rig = find_rig(argv[2])) || !(board = find_board(argv[3]))) {
-    errx(2, "usage: FIRMWARE.elf RIG BOARD BOOTLOADER.hex LOAD TRACE; either file may be ''");
+  if (argc != 8 || !(rig = find_rig(argv[2])) || !(board = find_board(argv[3]))) {
+    errx(2, "usage: FIRMWARE.elf RIG BOARD BOOTLOADER.hex LOAD TRACE CLOCK; a file may be ''");
   }
   char *rest;
   load = strtod(argv[5], &rest);
@@ -224,12 +230,12 @@ int main(int argc, char **argv) {
   port = open_port(&name);
   dprintf(out, "%s\n", name);
   for (unsigned slice = 0;; ++slice) {
+    *argv[7] ? await_turn(atoi(argv[7]), slice) : pace();
     // Opening a real board's port pulses its reset pin.
     if (reset_wanted || (avr->reset_pc && was_opened())) press_reset();
     if (avr->reset_pc && slice % SLICES_A_CLOCK_ROW == 0) trace_event("clock");
     receive();
     run_slice();
     transmit();
-    pace();
   }
 }

@@ -14,13 +14,20 @@ def native_library(tmp_path_factory):
 
 
 @pytest.fixture
-def bench(native_library, monkeypatch):
-    bench = Bench(native_library)
-    monkeypatch.setattr(ports.serial, "serial_for_url", bench.open)
-    monkeypatch.setattr(ports, "comports", bench.comports)
-    for module in (device, handshake, probe, session):
-        monkeypatch.setattr(module, "time", bench)
-    return bench
+def plug_in(monkeypatch):
+    def plug_in(bench):
+        monkeypatch.setattr(ports.serial, "serial_for_url", bench.open)
+        monkeypatch.setattr(ports, "comports", bench.comports)
+        for module in (device, handshake, probe, session):
+            monkeypatch.setattr(module, "time", bench)
+        return bench
+
+    return plug_in
+
+
+@pytest.fixture
+def bench(native_library, plug_in):
+    return plug_in(Bench(native_library))
 
 
 @pytest.fixture

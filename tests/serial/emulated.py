@@ -31,11 +31,11 @@ def drive_until(device, u, done):
 
 
 class EmulatedBoard:
-    def __init__(self, *options, script=DEPLOY / "emulate-board"):
+    def __init__(self, *options, script=DEPLOY / "emulate-board", pass_fds=()):
         reading, writing = os.pipe()
         command = [script, "--trace", f"/dev/fd/{writing}", *options]
         self.process = subprocess.Popen(
-            command, stdout=subprocess.PIPE, text=True, pass_fds=[writing]
+            command, stdout=subprocess.PIPE, text=True, pass_fds=[writing, *pass_fds]
         )
         os.close(writing)
         self.port = self.process.stdout.readline().strip()

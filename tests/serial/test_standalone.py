@@ -2,6 +2,7 @@
 
 import re
 import signal
+import tomllib
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from tests.laws import HEATER, random_law
 from tests.plants import varied
 from tests.serial.bench import DEPLOY
 from tests.serial.emulated import EmulatedBoard
+from tests.serial.stepped import SteppedBoard, run_stepped
 
 # The emulator's motor in the board's counts, simulated.
 MOTOR = {
@@ -59,29 +61,25 @@ class Terminal(serial.Serial):
         self.write(line.encode() + b"\r\n")
         return self.readline().decode().strip()
 
-    def speeds(self, board, ticks):
-        """Read as the board's own clock goes on, which the changes of its drive show."""
-        for _ in range(ticks):
-            board.wait_until(lambda began=board.time_s: board.time_s > began + 0.015)
-            yield float(re.match(r"running: speed (\S+)", self.ask("?"))[1])
-
 
 def simulated(folder, scenario):
     lossyloop.simulate(scenario, out=folder / "run")
     return lossyloop.open_run(folder / "run")
 
 
-def test_a_law_learned_over_the_lossy_link_holds_a_new_speed_under_load(uno, commands):
+def test_a_law_learned_over_the_lossy_link_holds_a_new_speed_under_load(plug_in, commands):
     tutorial = (DEPLOY.parent / "docs/tutorial.md").read_text(encoding="utf-8")
-    (commands.folder / "motor.toml").write_text(re.search(r"```toml\n(.*?)```", tutorial, re.S)[1])
-    summary = commands.json("run", "motor.toml", "--port", uno.port, "--out", "run", "--no-report")
-    assert summary["delivered"] < 0.9 * summary["steps"]
+    tables = tomllib.loads(re.search(r"```toml\n(.*?)```", tutorial, re.S)[1])
+    with plug_in(SteppedBoard()):
+        summary = run_stepped(lossyloop.load_scenario(tables), commands.folder / "run")
+    assert summary.status == "completed"
+    assert summary.delivered < 0.9 * summary.steps
     assert commands.run("export", "run", "--sketch", "alone").returncode == 0
 
-    options = ("--sketch", commands.folder / "alone", "--load", "0.25")
-    with EmulatedBoard(*options) as board, Terminal(board) as terminal:
-        assert " setpoint 180.0000 " in terminal.ask("180")
-        speeds = list(terminal.speeds(board, 150))
+    with SteppedBoard("--sketch", commands.folder / "alone", "--load", "0.25") as alone:
+        assert " setpoint 180.0000 " in alone.ask("180")
+        speeds = [float(re.match(r"running: speed (\S+)", alone.ask("?"))[1]) for _ in range(150)]
+    board = alone.board
     assert np.mean(speeds[-75:]) == pytest.approx(180, rel=0.01)
     assert np.mean([pin for _, (pin,) in board.drives[-50:]]) == pytest.approx(0.85, abs=0.03)
     # The outputs switch on the board's own clock.
