@@ -140,7 +140,10 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not in UTF-8; save it again with that encoding") from None
+        raise InputError(
+            f"{path} is not in UTF-8; save it again with that encoding. PowerShell 5's > writes "
+            "UTF-16, so there use `| Out-File -Encoding utf8 FILE`"
+        ) from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
 
