@@ -47,8 +47,11 @@ def start_up() -> Iterator[Row]:
     for learner in ("tsde", "auto"):
         warm = quickest(partial(run, small, "--learner", learner))
         yield row(f"`run`, 1,000 ticks of `{learner}`, warm", warm, 3)
-    with tempfile.TemporaryDirectory() as cache:
-        yield row("`run`, 1,000 ticks of `tsde`, first ever", run(small, NUMBA_CACHE_DIR=cache))
+    with tempfile.TemporaryDirectory() as scratch:
+        motor = (*LOSSYLOOP, "run", "motor", "--out")
+        for when, at_most in ("first ever", 35), ("warm", None):
+            result = timed(*motor, Path(scratch, when), NUMBA_CACHE_DIR=scratch)
+            yield row(f"`run motor` with its report, {when}", result, at_most)
     with tempfile.TemporaryDirectory() as scratch:
         run(small, "--out", folder := Path(scratch, "run"))
         yield row("`run --resume`, 1,000 ticks", quickest(lambda: run(small, "--resume", folder)))

@@ -17,6 +17,7 @@ app = typer.Typer()
 
 @app.command(rich_help_panel="Run a loop")
 def run(
+    context: typer.Context,
     scenario: options.ScenarioArgument = "demo",
     learner: options.Learner = None,
     paper: options.Paper = False,
@@ -39,9 +40,11 @@ def run(
     """Start and supervise the plant, the channel and the controller."""
     exit_at_once_on_ctrl_c()
     from lossyloop.controller.runtime.checkpoint import load_checkpoint
+    from lossyloop.loop.first_run import compile_on_second_core
     from lossyloop.loop.running import run_in_process, run_in_processes
     from lossyloop.results.folder import default_folder, new_run_id
 
+    context.with_resource(compile_on_second_core())
     extras = {}
     if live:
         from lossyloop.live.process import serve_live_view

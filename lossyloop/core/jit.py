@@ -14,7 +14,11 @@ from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
+from lossyloop.core.compiler import Compiler
+from lossyloop.core.linking import Kernel, SeparateKernel
+
 F = TypeVar("F", bound=Callable[..., Any])
+Predicate = TypeVar("Predicate", bound=Callable[..., bool])
 
 _entries: dict[object, object] = {}
 
@@ -29,17 +33,28 @@ def kernel(function: F) -> F:
     Arithmetic is strict. With numba's fastmath, a kernel rounds one way when it has just been
     compiled and another when it comes from the cache, and a seed would no longer fix a run.
     """
-    return _compile(function, _nrt=True)
+    return cast(F, _compile(function, _nrt=True))
 
 
 def inner_kernel(function: F) -> F:
     """A kernel that allocates nothing, and so skips reference counts."""
-    return _compile(function, _nrt=False)
+    return cast(F, _compile(function, _nrt=False))
 
 
 def tick_kernel(function: F) -> F:
     """An inner kernel that is inlined, and too brief to let go of the interpreter's lock."""
-    return _compile(function, _nrt=False, forceinline=True, nogil=False)
+    return cast(F, _compile(function, _nrt=False, forceinline=True, nogil=False))
+
+
+def separate_kernel(function: F) -> F:
+    """A large kernel that several others share instead of copying. Python cannot call it."""
+    return cast(F, SeparateKernel(_compile(function, _nrt=True, no_cpython_wrapper=True)))
+
+
+def deferred_kernel(function: Predicate) -> Predicate:
+    """A separate kernel that is compiled only when a call reaches it: for rare branches."""
+    body = _compile(function, _nrt=True, no_cpython_wrapper=True)
+    return cast(Predicate, SeparateKernel(body, numba.boolean))
 
 
 def bind(function: F, *example: Any) -> F:
@@ -51,6 +66,12 @@ def bind(function: F, *example: Any) -> F:
     if (key := (function, *map(type, example))) not in _entries:
         _entries[key] = cast(Any, function).compile(tuple(map(numba.typeof, example)))
     return cast(F, _entries[key])
+
+
+def awaits_cache(function: Callable[..., Any]) -> bool:
+    """Whether this kernel has a cache on disk, with nothing in it yet."""
+    store = cast(Any, function)._cache
+    return isinstance(store, _Cache) and not store._cache_file._load_index()
 
 
 def announce_compilation(say: Callable[[str], None]) -> None:
@@ -70,15 +91,15 @@ def announce_compilation(say: Callable[[str], None]) -> None:
     event.register("numba:compile", Announcer())
 
 
-def _compile(function: F, **options: Any) -> F:
+def _compile(function: Callable[..., Any], **options: Any) -> Kernel:
     # numba checks only a kernel's own file for changes, yet bakes in the kernels that it calls.
     # It files the cache under the qualified name, so the callees' fingerprint goes there.
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
-    compiled = numba.njit(**options)(function)
+    compiled = Kernel(function, {}, {"nopython": True, **options}, Compiler)
     with contextlib.suppress(RuntimeError):  # if no folder for the cache can be written
         compiled._cache = _Cache(function)
-    return cast(F, compiled)
+    return compiled
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]

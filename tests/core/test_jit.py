@@ -49,3 +49,49 @@ def test_an_install_that_cannot_be_written_is_cached_in_the_users_folder(tmp_pat
     home = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "HOME": str(tmp_path)}
     assert run(tmp_path, **home) == ["compiling", "1"]
     assert run(tmp_path, **home) == ["1"]
+
+
+CALLS = """
+import numpy as np
+from lossyloop.core.jit import deferred_kernel, kernel, separate_kernel
+
+@kernel
+def copied(size):
+    if size < 0:
+        raise ValueError("negative")
+    return np.ones(size)
+
+@separate_kernel
+def shared(size):
+    return copied(size)
+
+@deferred_kernel
+def rare(size):
+    return len(copied(size)) > 0
+
+@kernel
+def count(size):
+    return len(shared(size)) + (size > 5 and rare(size))
+"""
+CALLER = """
+import lossyloop
+lossyloop.__path__.append(".")
+from numba.core.runtime import rtsys
+from lossyloop.calls import count, rare, shared
+from lossyloop.core.jit import awaits_cache
+print(awaits_cache(count), count(2), len(rare._body.overloads), count(7))
+for function in count, shared:
+    try:
+        function(-1)
+    except (TypeError, ValueError) as error:
+        print(type(error).__name__)
+allocations = rtsys.get_allocation_stats()
+print(allocations.alloc, allocations.free)
+"""
+
+
+def test_calls_by_copy_and_by_address_return_raise_and_free_alike_fresh_and_cached(tmp_path):
+    (tmp_path / "calls.py").write_text(CALLS)
+    rest = ["2", "0", "8", "ValueError", "TypeError", "3", "3"]
+    assert run(tmp_path, CALLER, NUMBA_NRT_STATS="1") == ["True", *rest]
+    assert run(tmp_path, CALLER, NUMBA_NRT_STATS="1") == ["False", *rest]

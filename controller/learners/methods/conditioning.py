@@ -10,8 +10,7 @@ import math
 import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import inner_kernel
-from lossyloop.core.linking import separate_kernel
+from lossyloop.core.jit import inner_kernel, kernel
 from lossyloop.core.numerics.krylov import lost_share
 from lossyloop.core.numerics.linalg import copy, multiply, multiply_nt, transpose
 from lossyloop.core.numerics.lyapunov import solve_lyapunov
@@ -21,7 +20,7 @@ from lossyloop.core.problem import Problem
 MISTAKEN = 1e-4  # the odds that the gain does not stabilise after all, so that data can show it
 
 
-@separate_kernel
+@kernel
 def assume_stabilised(
     theta: Matrix, spread: Matrix, unit: Vector, problem: Problem, gain: Matrix
 ) -> None:
@@ -47,7 +46,7 @@ def assume_stabilised(
                 spread[i, j, k] -= narrowing * step[i, j] * step[i, k]
 
 
-@separate_kernel
+@kernel
 def _radius(theta: Matrix, unit: Vector, problem: Problem, gain: Matrix, slope: Matrix) -> float:
     """Estimate ρ from its left and right eigenmatrices S and X, and add dρ/dθ to `slope`."""
     (n, d), (m, N), loop = theta.shape, gain.shape, open_loop(theta, problem)
@@ -81,7 +80,7 @@ def _radius(theta: Matrix, unit: Vector, problem: Problem, gain: Matrix, slope: 
     return radius
 
 
-@separate_kernel
+@kernel
 def _iterate(F: Matrix, chain: Matrix, shift: float, S: Matrix) -> bool:
     """Two rounds of inverse iteration on S. False, with S as it was, unless ρ < 1 + `shift`."""
     N = len(S)

@@ -13,8 +13,7 @@ import math
 import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import inner_kernel
-from lossyloop.core.linking import deferred_kernel
+from lossyloop.core.jit import deferred_kernel, inner_kernel
 from lossyloop.core.numerics.linalg import add_multiple, copy, multiply, multiply_tn
 from lossyloop.core.problem import stationary_drop_rate
 

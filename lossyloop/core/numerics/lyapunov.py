@@ -11,8 +11,7 @@ radius is below 1 + shift: that is the stability test.
 import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import inner_kernel, unsigned
-from lossyloop.core.linking import separate_kernel
+from lossyloop.core.jit import inner_kernel, separate_kernel, unsigned
 from lossyloop.core.numerics.krylov import solve_iteratively
 from lossyloop.core.numerics.linalg import lu_solve
 

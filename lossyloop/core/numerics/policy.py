@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import inner_kernel, kernel
-from lossyloop.core.linking import separate_kernel
+from lossyloop.core.jit import inner_kernel, kernel, separate_kernel
 from lossyloop.core.numerics.linalg import (
     cholesky,
     copy,

@@ -10,8 +10,7 @@ import math
 import numpy as np
 
 from lossyloop.core.arrays import Matrix, Vector
-from lossyloop.core.jit import inner_kernel
-from lossyloop.core.linking import deferred_kernel, separate_kernel
+from lossyloop.core.jit import deferred_kernel, inner_kernel, kernel, separate_kernel
 from lossyloop.core.numerics.krylov import lost_share
 from lossyloop.core.numerics.linalg import (
     add_multiple,
@@ -55,13 +54,13 @@ _LONG = 1e3  # ticks; past this horizon, the same error in S takes a smaller res
 _STALLED = 1e-7  # the most that passes where rounding stops all progress
 
 
-@separate_kernel
+@kernel
 def solve(theta: Matrix, problem: Problem, gain: Matrix, S: Matrix) -> bool:
     """Overwrite the warm start `gain`, and S, with the optimum. False if no gain stabilises."""
     return _optimise(open_loop(theta, problem), problem.Q, problem.R, 0.0, gain, S)
 
 
-@separate_kernel
+@kernel
 def solve_roughly(theta: Matrix, problem: Problem, gain: Matrix, S: Matrix) -> bool:
     """`solve`, for a model that is itself a guess. The gain is as sure to stabilise it.
 
@@ -143,7 +142,7 @@ def _value(loop: Loop, Q: Matrix, R: Matrix, gain: Matrix, slack: float) -> bool
     return solve_lyapunov(loop.F, loop.chain, 0.0, loop.C, loop.unit, slack, loop.X)
 
 
-@separate_kernel
+@kernel
 def evaluate(theta: Matrix, problem: Problem, gain: Matrix, S: Matrix) -> bool:
     """Overwrite S with the value matrix of `gain`. False unless it is mean-square stabilising."""
     loop = open_loop(theta, problem)
@@ -153,7 +152,7 @@ def evaluate(theta: Matrix, problem: Problem, gain: Matrix, S: Matrix) -> bool:
     return stable
 
 
-@separate_kernel
+@kernel
 def curvature(theta: Matrix, problem: Problem, S: Matrix, H: Matrix) -> None:
     """H = R + B'SB: a delivered input that is off by e costs e'He."""
     _, B = dynamics(theta, problem)
@@ -163,7 +162,7 @@ def curvature(theta: Matrix, problem: Problem, S: Matrix, H: Matrix) -> None:
     add_multiple(1.0, problem.R, H)
 
 
-@separate_kernel
+@kernel
 def gain_cost(theta: Matrix, problem: Problem, noise_variance: Vector, gain: Matrix) -> float:
     """The long-run mean cost of `gain`; infinite unless it is mean-square stabilising."""
     loop = open_loop(theta, problem)
@@ -172,7 +171,7 @@ def gain_cost(theta: Matrix, problem: Problem, noise_variance: Vector, gain: Mat
     return _mean_cost(loop.chain, loop.X, noise_variance)
 
 
-@separate_kernel
+@kernel
 def optimal_cost(
     theta: Matrix, problem: Problem, noise_variance: Vector, gain: Matrix, S: Matrix
 ) -> float:
@@ -183,7 +182,7 @@ def optimal_cost(
     return _mean_cost(loop.chain, loop.X, noise_variance)
 
 
-@separate_kernel
+@kernel
 def covariance(
     theta: Matrix, problem: Problem, noise_variance: Vector, gain: Matrix, out: Matrix
 ) -> bool:
@@ -191,7 +190,7 @@ def covariance(
     return moments(theta, problem, noise_variance, gain, 0.0, np.empty(out.shape), out)
 
 
-@separate_kernel
+@kernel
 def moments(
     theta: Matrix, problem: Problem, noise_variance: Vector, gain: Matrix, slack: float,
     S: Matrix, X: Matrix,
@@ -210,7 +209,7 @@ def moments(
     return True
 
 
-@separate_kernel
+@kernel
 def cost_gradient(
     theta: Matrix,
     problem: Problem,

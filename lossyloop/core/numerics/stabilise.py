@@ -3,8 +3,7 @@
 import numpy as np
 
 from lossyloop.core.arrays import Matrix
-from lossyloop.core.jit import inner_kernel
-from lossyloop.core.linking import separate_kernel
+from lossyloop.core.jit import inner_kernel, kernel
 from lossyloop.core.numerics.krylov import add_next_value
 from lossyloop.core.numerics.linalg import add_multiple, copy
 from lossyloop.core.numerics.policy import ROUGH, Loop, certify, close, improve
@@ -15,7 +14,7 @@ _UNBOUNDED = 1e9  # growth of the value in one step
 _BARELY = 1e6  # from a gain that costs this many times the bound so far, policy iteration goes wild
 
 
-@separate_kernel
+@kernel
 def stabilise(loop: Loop, Q: Matrix, R: Matrix, gain: Matrix) -> bool:
     """Write a stabilising gain, and set X to its value under the padded cost. False if none.
 

@@ -1,0 +1,79 @@
+"""numba's compiler, with LLVM run once on a kernel together with all that it calls.
+
+Left to itself, numba optimises each callee, gives it an entry for Python and turns it into machine
+code, and then optimises it again in every caller. Here a callee is only translated.
+"""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from llvmlite import binding as llvm
+from numba.core import compiler
+from numba.core.codegen import JITCodeLibrary
+
+
+class _Library(JITCodeLibrary):  # type: ignore[misc]
+    """One pass at -O2 takes the place of numba's three, and its code is as fast."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        module = self._final_module
+        for function in module.functions:
+            if function.linkage == llvm.Linkage.linkonce_odr:  # the copy of a callee
+                function.linkage = llvm.Linkage.internal
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        options.loop_vectorization = True
+        options.loop_unrolling = options.loop_interleaving = options.slp_vectorization = False
+        builder = llvm.create_pass_builder(self._codegen._tm, options)
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()
+        passes.run(module, builder)
+
+
+class _CalleeLibrary(_Library):
+    """It is neither optimised nor turned into machine code."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class Compiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        state = self.state
+        kind = _CalleeLibrary if state.flags.no_compile else _Library
+        state.library = kind(state.targetctx.codegen(), function.__qualname__)
+        state.library.enable_object_caching()
+        with _no_collections():
+            return super().compile_extra(function)
+
+
+@cache
+def translate(kernel: Any, argument_types: tuple[Any, ...]) -> Any:
+    """A kernel in LLVM's language, to be copied into its callers."""
+    target, flags = kernel.targetdescr, compiler.Flags()
+    target.options.parse_as_flags(flags, kernel.targetoptions)
+    flags.no_compile = flags.no_cpython_wrapper = True
+    return compiler.compile_extra(
+        target.typing_context, target.target_context, kernel.py_func, argument_types, None, flags,
+        {}, pipeline_class=Compiler,
+    )  # fmt: skip
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """The compiler makes millions of objects, which the collector would look over many times."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
