@@ -13,6 +13,7 @@ import lossyloop
 from benchmarks import baselines
 from benchmarks.commands import LOSSYLOOP, Timed, random_scenario, run, timed
 from benchmarks.harness import Row, best_times
+from lossyloop.core.encoding import to_toml
 
 IMPORTS = "importing numba, scipy.linalg and zmq"
 
@@ -75,6 +76,21 @@ def sizes() -> Iterator[Row]:
         )
 
 
+def large_plant() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, "large.toml")
+        file.write_text(to_toml(random_scenario(200, 20, 300)))
+        for name in "warm-up", "timed":
+            result = timed(*LOSSYLOOP, "run", file, "--out", folder := Path(scratch, name))
+        whole, ticks = (
+            sum(path.stat().st_size for path in folder.glob(names)) / 1e6
+            for names in ("*", "*.ticks")
+        )
+    what = "`run` with its report, 200 states, 20 inputs, 300 ticks"
+    yield Row(what, result.seconds, 15.0, "the limit", 1, peak_mb=result.peak_mb)
+    yield Row("the same: its folder", whole, ticks, "its ticks", 4, unit="MB")
+
+
 def long_runs() -> Iterator[Row]:
     tick = numpy_tick(4, 2, 100_000)
     for what, ticks in (("run --in-process", 10**6), ("replay", 10**5)):
@@ -98,4 +114,5 @@ def long_runs() -> Iterator[Row]:
 def rows() -> Iterator[Row]:
     yield from start_up()
     yield from sizes()
+    yield from large_plant()
     yield from long_runs()

@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from lossyloop.core.encoding import to_plain
 from lossyloop.core.errors import InputError
+from lossyloop.core.packing import from_packed_json, to_packed_json
 
-FORMAT = 2
+FORMAT = 3
 FILE_NAME = "controller.json"
 
 
@@ -21,7 +21,7 @@ def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
     """
     draft = path.with_name(path.name + ".draft")
     with draft.open("wb") as file:
-        file.write(msgspec.json.encode({"format": FORMAT, "state": to_plain(state)}))
+        file.write(to_packed_json({"format": FORMAT, "state": state}))
         file.flush()
         os.fsync(file.fileno())
     with suppress(PermissionError):
@@ -47,7 +47,7 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
             f"there is no saved controller at {path}; give a run's folder or its {FILE_NAME}"
         )
     try:
-        saved = msgspec.json.decode(_read_newest(path))
+        saved = from_packed_json(_read_newest(path))
         if saved["format"] > FORMAT:
             raise InputError(f"{path} has format {saved['format']}; upgrade lossyloop to read it")
         return dict(saved["state"])

@@ -16,11 +16,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from lossyloop.core.encoding import to_plain
 from lossyloop.core.errors import InputError
+from lossyloop.core.packing import from_packed_json, to_packed_json
 from lossyloop.core.stopping import Ending
 
-FORMAT = 1
+FORMAT = 2
 BLOCK_BYTES = 1 << 22  # how much of a part is in memory at once
 
 Rows: TypeAlias = NDArray[np.void]
@@ -92,8 +92,7 @@ class PartWriter(Recorder):
         self.rows += len(rows)
 
     def event(self, kind: str, **details: Any) -> None:
-        event = to_plain({"event": kind, "row": self.rows, **details})
-        self._events.write(msgspec.json.encode(event) + b"\n")
+        self._events.write(to_packed_json({"event": kind, "row": self.rows, **details}) + b"\n")
 
     def flush(self) -> None:
         self._ticks.flush()
@@ -188,7 +187,7 @@ class Part:
     def events(self, kind: str) -> Iterator[Event]:
         mark = msgspec.json.encode({"event": kind})[:-1]
         try:
-            yield from (msgspec.json.decode(line) for line in self.lines() if line.startswith(mark))
+            yield from (from_packed_json(line) for line in self.lines() if line.startswith(mark))
         except msgspec.DecodeError as error:
             raise InputError(f"{self.events_path} is damaged: {error}") from None
 

@@ -5,9 +5,9 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
+from lossyloop.core.packing import from_packed_json
 from lossyloop.core.record import Event, Part
 from lossyloop.results.runs import PARTS
 from lossyloop.scenario import Scenario
@@ -55,7 +55,7 @@ class Follower:
                 if not line.endswith(b"\n"):
                     return
                 self._offsets[name] += len(line)
-                yield msgspec.json.decode(line)
+                yield from_packed_json(line)
 
     def _note(self, name: str, event: Event) -> None:
         self.last[name, event["event"]] = event

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from lossyloop.core.arrays import as_path
-from lossyloop.core.encoding import to_json
+from lossyloop.core.encoding import to_json, to_plain
 from lossyloop.core.errors import InputError
 from lossyloop.core.record import FORMAT, Part
 from lossyloop.core.stopping import Ending
@@ -20,6 +20,7 @@ from lossyloop.results.summary import Summary, summarise
 from lossyloop.scenario import Scenario, load_stored_scenario
 
 PARTS = ("plant", "channel", "controller")
+LARGE_MODEL = 10_000  # entries; a second copy, in summary.json, would outweigh the ticks
 RARE_PREDICTIONS = 0.01  # of the last commands: a host's hiccups, and no fault of the link
 
 
@@ -104,7 +105,10 @@ class Run:
         )
 
     def save_summary(self, summary: Summary) -> None:
-        (self.folder / "summary.json").write_text(to_json(summary) + "\n", "utf-8")
+        stored = to_plain(summary)
+        if summary.estimate and summary.estimate.model.size > LARGE_MODEL:
+            stored |= {"estimate": None, "gain": None}
+        (self.folder / "summary.json").write_text(to_json(stored) + "\n", "utf-8")
 
     def _repr_html_(self) -> str:
         from lossyloop.report.plotting import run_html

@@ -67,7 +67,7 @@ def test_another_runs_part_is_never_written_to(tmp_path):
 @pytest.mark.parametrize(
     ("header", "message"),
     [
-        ('{"format":2}', "upgrade lossyloop"),
+        ('{"format":99}', "upgrade lossyloop"),
         ("a,b,c", "not a lossyloop record"),
         ('{"format":1,"run":"a","columns":[["x","|O",[]]]}', "not a lossyloop record"),
     ],

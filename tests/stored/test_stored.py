@@ -59,3 +59,8 @@ def test_a_new_sweep_has_every_column_of_an_old_one(sweep, commands):
     commands.json("sweep", "demo", "--seeds", 2, "--steps", 50, "--no-report", "--out", "new")
     for name in ("runs.csv", "cells.csv"):
         assert set(pd.read_csv(sweep / name)) <= set(pd.read_csv(commands.folder / "new" / name))
+
+
+@pytest.mark.parametrize("sweep", sorted(HERE.glob("format-*/sweep")), ids=lambda p: p.parent.name)
+def test_an_old_sweep_gives_its_report(sweep, tmp_path):
+    assert "<svg" in write_report(shutil.copytree(sweep, tmp_path / "sweep")).read_text()
