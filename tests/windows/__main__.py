@@ -75,10 +75,14 @@ def main():
     install()
     for scenario in ("demo", "motor"):
         simulate(scenario, steps=500, out=CLONE / "linux" / scenario)
-    # Compiling is slow under Wine, so it is done before any test's patience is counted.
-    wine(PYTHON / "python.exe", "-m", "lossyloop", "run", "motor", "--steps", "500", "--no-report")
+    python = PYTHON / "python.exe"
+    # The clone has to work as it stands. After that, only the installed copy is used, and it is
+    # compiled before any test's patience is counted.
+    assert wine(python, "-c", "import lossyloop.loop.running") == 0
+    shutil.rmtree(CLONE / "lossyloop")
+    assert wine(python, "-m", "lossyloop", "run", "motor", "--steps", "500", "--no-report") == 0
     with EmulatedBoard() as board, behind_a_socket(board) as url:
-        pytest = PYTHON / "python.exe", "-m", "pytest", "-q", *(sys.argv[1:] or TESTS)
+        pytest = python, "-m", "pytest", "-q", *(sys.argv[1:] or TESTS)
         sys.exit(wine(*pytest, LOSSYLOOP_BOARD=url))
 
 
