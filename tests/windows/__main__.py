@@ -17,7 +17,12 @@ from tests.serial.emulated import EmulatedBoard
 ROOT = Path(__file__).parents[2]
 HOME = Path(os.environ.get("LOSSYLOOP_WINDOWS", ROOT / "build" / "windows")).resolve()
 PYTHON, CLONE = HOME / "python", HOME / "clone"
-TESTS = ["tests/loop", "tests/core/test_transport.py", "tests/windows/under_wine.py"]
+TESTS = [
+    "tests/loop",
+    "tests/core/test_transport.py",
+    "tests/deploy/test_example_plant.py",
+    "tests/windows/under_wine.py",
+]
 WINE = {
     "WINEPREFIX": str(HOME / "wine"),
     "WINEDEBUG": "-all",

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 IDLE_S = 0.1  # the longest that any `receive` waits
 
+IN_USE = "it is already in use; end the channel that has it, or choose another --address"
 WRONG_KEY = (
     "the channel and this process do not accept each other's keys. Give both --keys; the channel's "
     "folder needs this process's .key, and this one's needs that channel's channel.key"

@@ -1,6 +1,7 @@
 """UDP, for real time over a radio link: a lost packet stays lost, and holds up no other."""
 
 import contextlib
+import errno
 import select
 import socket
 import time
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from lossyloop.core.errors import InputError
-from lossyloop.core.transport.base import IDLE_S, WRONG_KEY, Hub, Link
+from lossyloop.core.transport.base import IDLE_S, IN_USE, WRONG_KEY, Hub, Link
 from lossyloop.core.transport.keys import Keys
 from lossyloop.core.transport.sealing import ReplayWindow, Sealer, new_session
 
@@ -32,7 +33,8 @@ def _open_socket(address: str, attach: Callable[[socket.socket, Any], None]) -> 
             attach(opened, place)
             unless_it_fails.pop_all()
     except OSError as error:
-        raise InputError(f"cannot use {address}: {error.strerror}") from None
+        cause = IN_USE if error.errno == errno.EADDRINUSE else error.strerror
+        raise InputError(f"cannot use {address}: {cause}") from None
     opened.setblocking(False)
     return opened
 

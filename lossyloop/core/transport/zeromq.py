@@ -4,16 +4,16 @@ import secrets
 import select
 import socket
 import sys
+import threading
 import time
-from typing import Any
+from contextlib import suppress
 
 import zmq
-from zmq.utils import z85
 from zmq.utils.monitor import recv_monitor_message
 
 from lossyloop.core.errors import InputError
 from lossyloop.core.messages import MAX_FRAME
-from lossyloop.core.transport.base import IDLE_S, WRONG_KEY, Hub, Link
+from lossyloop.core.transport.base import IDLE_S, IN_USE, WRONG_KEY, Hub, Link
 from lossyloop.core.transport.keys import Keys
 
 QUEUE = 256  # frames each way; with the limit on their size, this bounds memory
@@ -21,7 +21,6 @@ QUEUE = 256  # frames each way; with the limit on their size, this bounds memory
 # Plain integers, since pyzmq's flag objects cost a microsecond at each use.
 _NOBLOCK, _MORE, _POLLIN = int(zmq.NOBLOCK), int(zmq.SNDMORE | zmq.NOBLOCK), int(zmq.POLLIN)
 _PROBE_MS = 500
-_IN_USE = "; end the channel that has it, or choose another --address"
 _REFUSALS = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
 
 
@@ -117,20 +116,20 @@ class ZeroMQLink(_Socket, Link):
 class ZeroMQHub(_Socket, Hub):
     def __init__(self, address: str, keys: Keys | None) -> None:
         if _is_served(address):
-            raise InputError(f"cannot listen on {address}: Address already in use{_IN_USE}")
+            raise InputError(f"cannot listen on {address}: {IN_USE}")
         super().__init__(zmq.ROUTER, address, keys)
-        self._doorman = _Doorman(self._context, keys.trusted) if keys else None
         if keys:
+            door = self._context.socket(zmq.REP)
+            door.bind("inproc://zeromq.zap.01")
+            threading.Thread(target=_admit, args=(door, keys.trusted), daemon=True).start()
             self._socket.curve_server = True
         self._socket.router_mandatory = self._socket.router_handover = True
         try:
             self._socket.bind(address)
         except zmq.ZMQError as error:
             self.close()
-            fix = _IN_USE if error.errno == zmq.EADDRINUSE else ""
-            raise InputError(
-                f"cannot listen on {address}: {zmq.strerror(error.errno or 0)}{fix}"
-            ) from None
+            cause = IN_USE if error.errno == zmq.EADDRINUSE else zmq.strerror(error.errno or 0)
+            raise InputError(f"cannot listen on {address}: {cause}") from None
         self.address = self._socket.get_string(zmq.LAST_ENDPOINT)
 
     def send(self, peer: bytes, frame: bytes) -> bool:
@@ -151,25 +150,19 @@ class ZeroMQHub(_Socket, Hub):
 
     def close(self) -> None:
         self._socket.close()
-        if self._doorman:
-            self._doorman.stop()
-        super().close()
+        self._context.term()  # which has `_admit` close its own socket
 
 
-class _Doorman:
-    """Without one, CURVE would let in any key."""
+def _admit(door: zmq.Socket[bytes], allowed: list[bytes]) -> None:
+    """Answer ZeroMQ's authentication requests (RFC 27), or CURVE would let in any key.
 
-    def __init__(self, context: zmq.Context[Any], allowed: list[bytes]) -> None:
-        from zmq.auth.thread import ThreadAuthenticator
-
-        self._allowed = {z85.encode(key) for key in allowed}
-        authenticator = ThreadAuthenticator(context)
-        authenticator.start()
-        authenticator.configure_curve_callback(credentials_provider=self)
-        self.stop = authenticator.stop
-
-    def callback(self, domain: str, key: bytes) -> bool:
-        return key in self._allowed
+    pyzmq's own authenticator needs an event loop that Windows does not have by default.
+    """
+    with door, suppress(zmq.ContextTerminated):
+        while True:
+            version, request, *_, key = door.recv_multipart()
+            status = b"200" if key in allowed else b"400"
+            door.send_multipart([version, request, status, b"", b"", b""])
 
 
 def _is_served(address: str) -> bool:
