@@ -101,10 +101,10 @@ class Commands:
         assert result.returncode == status, result.stderr
         return strict_json(result.stdout)
 
-    def launch(self, *arguments, out="run", ticks=50):
+    def launch(self, *arguments, out="run", ticks=50, **options):
         """Start a run with no end in sight, and wait until it has recorded some ticks."""
         process = self.start(
-            "run", *arguments, "--steps", 10**9, "--out", out, "--no-report", "--json"
+            "run", *arguments, "--steps", 10**9, "--out", out, "--no-report", "--json", **options
         )
         wait_until(lambda: process.poll() is not None or self.ticks(out) >= ticks)
         assert process.poll() is None, process.stderr.read()

@@ -47,16 +47,19 @@ class CompiledLaw:
         return self._u.astype(float)
 
 
-def compare(kind: type[Rig], seed: int, variant: str = "steps") -> tuple[Scores, Scores]:
+def compare(
+    kind: type[Rig], seed: int, variant: str = "steps", move_share: float = np.inf
+) -> tuple[Scores, Scores]:
     """Learn from a PID at 20 % drops. Then score the C law and the frozen one, each from cold."""
+    limit = {"cost.max_move": move_share * np.subtract(kind.u_max, kind.u_min)}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        trial(kind, "from_pid", seed, out=folder / "run")
+        trial(kind, "from_pid", seed, changes=limit, out=folder / "run")
         lossyloop.learned_model(folder / "run").write_header(folder / "rig.h")
         law, rig = CompiledLaw(folder), kind(seed + 1000, variant)
         tripped = run_baseline(rig, law, seed, drop_rate=0.0) or bool(law.fault)
         frozen = trial(
-            kind, "from_pid", seed + 1000, variant, {"channel.drop_rate": 0.0},
+            kind, "from_pid", seed + 1000, variant, limit | {"channel.drop_rate": 0.0},
             resume=folder / "run", freeze=True,
         )  # fmt: skip
     return score(rig, tripped), frozen.score
@@ -68,13 +71,14 @@ def main(
     ] = None,
     seeds: Annotated[int, typer.Option(min=1)] = 3,
     variant: str = "steps",
+    move_share: Annotated[float, typer.Option(help="max_move, over an input's span.")] = np.inf,
 ) -> None:
     """Print the C law's median (and worst) scores, and those over the frozen controller's."""
     for name in rigs or RIGS:
         pairs = []
         for seed in range(seeds):
             try:
-                pairs.append(compare(RIGS[name], seed, variant))
+                pairs.append(compare(RIGS[name], seed, variant, move_share))
             except InputError as refusal:
                 print(f"{name}, seed {seed}: {refusal}")
         if not pairs:

@@ -63,7 +63,7 @@ def serve_live_view(job: Job, stop: Stop) -> Ending:
     server = LiveServer(view.latest, view.adjust)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     with (
-        closing(transport.connect(job.address)) as link,
+        closing(transport.connect(job.address, job.keys)) as link,
         closing(Publisher(view.run.folder, job.scenario.plant)) as publisher,
     ):
         print(

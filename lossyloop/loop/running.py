@@ -12,6 +12,7 @@ from lossyloop.core.errors import InputError
 from lossyloop.core.messages import Welcome
 from lossyloop.core.record import Recorder
 from lossyloop.core.stopping import Ending, Stop
+from lossyloop.core.transport.keys import one_time_keys
 from lossyloop.loop.assembly import make_controller_node
 from lossyloop.loop.launcher import Role, launch, private_address
 from lossyloop.loop.local import LocalLoop
@@ -36,10 +37,12 @@ def run_in_processes(
     existed = folder.exists()
     claim_folder(folder, scenario, run)
     with Stop().on_signals() as stop, private_address() as address:
+        keys = (
+            None if address.startswith("ipc://") else one_time_keys()
+        )  # Any user can reach a port.
+        job = Job(scenario, address, folder, run, rig, saved, keys, apart=False)
         try:
-            ending = launch(
-                Job(scenario, address, folder, run, rig, saved, apart=False), stop, progress, extras
-            )
+            ending = launch(job, stop, progress, extras)
         except InputError:
             release_folder(folder, remove=not existed)
             raise

@@ -135,6 +135,16 @@ def test_runs_never_share_a_core():
         assert core in cores
 
 
+@posix_only  # Wine does not list a process's sockets.
+def test_a_run_on_a_port_lets_no_one_else_in(commands, tmp_path):
+    (too_long_for_ipc := tmp_path / ("x" * 90)).mkdir()
+    commands.launch(env=os.environ | {"TMPDIR": str(too_long_for_ipc)})
+    sockets = psutil.Process(commands.pids()["channel"]).net_connections()
+    (port,) = (each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN)
+    stranger = commands.run("controller", "--address", f"tcp://127.0.0.1:{port}")
+    assert (stranger.returncode, "keys" in stranger.stderr) == (2, True)
+
+
 def test_a_killed_launcher_leaves_no_orphans(commands, tmp_path):
     launcher, pids = commands.launch(), commands.pids()
     launcher.kill()

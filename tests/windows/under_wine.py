@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import numpy as np
 import psutil
@@ -35,15 +36,30 @@ def test_every_other_command_works_and_writes_utf_8(commands, tmp_path):
         ("analyze", file),
         ("replay", "run"),
         ("report", "run"),
-        ("export", "run", "--csv", "ticks.csv"),
+        ("export", "run", "--csv", "ticks.csv", "--npz", "ticks.npz", "--mat", "ticks.mat"),
+        ("export", LINUX / "motor", "--model-mat", "m.mat", "--header", "m.h", "--sketch", "alone"),
         ("identify", "ticks.csv"),
         ("sweep", file, "--learners", "ce,tsde", "--seeds", 4, "--workers", 2),
         ("study", "bandit", "--means", "0.2,0.5", "--seeds", 2, "--steps", 100),
+        ("study", "linear-bandit", "--seeds", 2, "--steps", 100),
+        ("study", "mdp", "--seeds", 2, "--steps", 100),
         ("firmware", "board"),
+        ("probe",),
         ("keys", "keys"),
     ):
         result = commands.run(*arguments)
         assert result.returncode == 0, result.stderr
+
+
+def test_the_live_view_stops_a_run(commands):
+    launcher = commands.launch("--rate", 20, "--live", ticks=1)
+    while "Live view" not in (line := launcher.stderr.readline()):
+        assert line
+    home, token = line.split()[-1].split("#")
+    urlopen(
+        Request(f"{home}adjust", b'{"stop": true}', {"Authorization": f"Bearer {token}"})
+    ).close()
+    assert strict_json(commands.finish(launcher).stdout)["status"] == "interrupted"
 
 
 def test_a_missing_com_port_gets_advice(commands):

@@ -39,6 +39,15 @@ def make_keys(folder: Path, names: Sequence[str] = ROLES) -> None:
         os.umask(earlier)
 
 
+def one_time_keys() -> Keys:
+    """One pair, never stored, for all the processes of a run on one computer."""
+    from zmq import curve_keypair
+    from zmq.utils import z85
+
+    public, secret = map(z85.decode, curve_keypair())
+    return Keys(public, secret, [public])
+
+
 def load_keys(folder: Path, role: str) -> Keys:
     public, secret = _load(folder / f"{role}.key_secret")
     if role != "channel":
