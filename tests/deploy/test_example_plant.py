@@ -43,6 +43,7 @@ def test_it_needs_only_pyzmq_and_msgpack():
 
 
 def test_the_manuals_example_frame_is_what_it_says():
-    block = re.search(r"```text\n(93 01 .*?)```", (ROOT / "docs/protocol.md").read_text(), re.S)[1]
+    manual = (ROOT / "docs/protocol.md").read_text("utf-8")
+    block = re.search(r"```text\n(93 01 .*?)```", manual, re.S)[1]
     frame = bytes.fromhex("".join(line.partition("   ")[0] for line in block.splitlines()))
     assert decode(frame) == Measurement("r1", 7, [0.5], [2.0], True)
