@@ -66,6 +66,8 @@ class Lead:
         self._late = 0  # lags above `ticks`
 
     def add(self, lag: int) -> None:
+        if self._counts[lag] == self._lags.maxlen and lag == self.ticks:
+            return  # The link is steady, so nothing would change.
         if len(self._lags) == self._lags.maxlen:
             self._count(self._lags[0], -1)
         self._lags.append(lag)
@@ -96,6 +98,7 @@ class ControllerNode:
         self.signals = [0.0] * (welcome.links if welcome.signals else 0)
         self._lead, self._count = Lead(), 1 + controller.settings.lookahead
         self._heard_at, self.snapshot_at = NONE, next_snapshot(-1, controller.layout)
+        self._patience = max(self.plant.timeout_ticks or BLIND_TICKS, self._count)
         self._ramps: list[Ramp] | None = None
         self._unknown_input = [math.nan] * self.plant.actuators
         width = self.plant.sensors * (1 + self.plant.setpoint) + self.plant.actuators
@@ -104,8 +107,7 @@ class ControllerNode:
     @property
     def is_blind(self) -> bool:
         """Whether measurements have failed for so long that the plant is better left to go safe."""
-        patience = max(self.plant.timeout_ticks or BLIND_TICKS, self._count)
-        return self.seen == NONE or self.tick - self._heard_at >= patience
+        return self.seen == NONE or self.tick - self._heard_at >= self._patience
 
     def deliver(
         self, packets: list[bytes], signals: list[float] | None, tick: int | None

@@ -16,7 +16,8 @@ SIZES = range(1001, 1 << 24)  # entries of a matrix that is packed
 
 
 def to_packed_json(value: Any) -> bytes:
-    return msgspec.json.encode(_pack(to_plain(value)))
+    text = msgspec.json.encode(plain := to_plain(value))
+    return msgspec.json.encode(_pack(plain)) if text.count(b",") >= SIZES.start - 1 else text
 
 
 def from_packed_json(text: bytes) -> Any:
