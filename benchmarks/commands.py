@@ -36,6 +36,7 @@ sys.exit(status != 0)
 
 
 def timed(*command: object, **environment: str) -> Timed:
+    environment["PYTHONDONTWRITEBYTECODE"] = ""  # An installed package has its bytecode.
     output = subprocess.check_output(
         [sys.executable, "-S", "-c", _METER, *map(str, command)],
         stderr=subprocess.DEVNULL, text=True, env=os.environ | environment,
