@@ -18,14 +18,23 @@ from numba.core.codegen import JITCodeLibrary
 class _Library(JITCodeLibrary):  # type: ignore[misc]
     """One pass at -O2 takes the place of numba's three, and its code is as fast."""
 
+    def finalize(self) -> None:
+        self._own = {symbol.name for symbol in _definitions(self._final_module)}
+        super().finalize()
+
+    def _get_module_for_linking(self) -> Any:
+        """Only the names, which load quickly from the cache: no caller copies finished code."""
+        names = (f.name for f in self._final_module.functions if f.name in self._own)
+        return llvm.parse_assembly("".join(f'define void @"{n}"() {{ ret void }}' for n in names))
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         module = self._final_module
-        for function in module.functions:
-            if function.linkage == llvm.Linkage.linkonce_odr:  # the copy of a callee
-                function.linkage = llvm.Linkage.internal
+        for symbol in _definitions(module):
+            if symbol.name not in self._own:  # so that it can go once it is inlined
+                symbol.linkage = llvm.Linkage.internal
         options = llvm.create_pipeline_tuning_options(speed_level=2)
         options.loop_vectorization = True
         options.loop_unrolling = options.loop_interleaving = options.slp_vectorization = False
@@ -37,6 +46,9 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
 
 class _CalleeLibrary(_Library):
     """It is neither optimised nor turned into machine code."""
+
+    finalize = JITCodeLibrary.finalize
+    _get_module_for_linking = JITCodeLibrary._get_module_for_linking
 
     def _optimize_final_module(self) -> None:
         pass
@@ -65,6 +77,10 @@ def translate(kernel: Any, argument_types: tuple[Any, ...]) -> Any:
         target.typing_context, target.target_context, kernel.py_func, argument_types, None, flags,
         {}, pipeline_class=Compiler,
     )  # fmt: skip
+
+
+def _definitions(module: Any) -> list[Any]:
+    return [s for s in (*module.functions, *module.global_variables) if not s.is_declaration]
 
 
 @contextmanager
