@@ -45,9 +45,12 @@ INTERRUPTED = Ending("interrupted", "stopped by the user")
 
 def locate(error: BaseException) -> str:
     """An unforeseen error, which is most often in a user's class, and where it was raised."""
-    frames = traceback.extract_tb(error.__traceback__)
-    places = [f" in {f.name} ({Path(f.filename).name}, line {f.lineno})" for f in frames[-1:]]
-    return f"{type(error).__name__}{''.join(places)}: {error}"
+    place = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        # Code that was pickled for another process has lost its own record of the file.
+        file = Path(frame.f_globals.get("__file__") or frame.f_code.co_filename)
+        place = f" in {frame.f_code.co_name} ({file.name}, line {line})"
+    return f"{type(error).__name__}{place}: {error}"
 
 
 class Stop:

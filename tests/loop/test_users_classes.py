@@ -59,8 +59,9 @@ def test_users_classes_reach_processes_that_are_spawned(commands, mine, tmp_path
         "launcher._CONTEXT = multiprocessing.get_context('spawn')\n"
         "if __name__ == '__main__': lossyloop.cli.main()"
     )
-    arguments = "run", "--learner", f"{mine}:Scaled", "--steps", 50, "--no-report"
-    assert commands.run(*arguments, program=[sys.executable, "spawning.py"]).returncode == 0
+    program = [sys.executable, "spawning.py", "run", "--steps", "50", "--no-report", "--learner"]
+    assert commands.run(f"{mine}:Scaled", program=program).returncode == 0
+    assert "(mine.py, line 16)" in commands.run(f"{mine}:Faulty", "--json", program=program).stdout
 
 
 def test_a_users_plant_that_runs_away_ends_as_diverged_in_three_processes(commands, tmp_path):
