@@ -64,10 +64,10 @@ def test_agrees_with_scipy(n, kind):
         assert_close(S / square, solve_discrete_are(A, B, Q, R), 1e-7)
 
 
-@pytest.mark.parametrize(("n", "tolerance"), [(1, 2e-8), (3, 2e-8), (12, 5e-7)])
+@pytest.mark.parametrize("n", [1, 3, 12])
 @pytest.mark.parametrize("pole", [1 - 1e-8, 1, 1 + 1e-8])
 @pytest.mark.parametrize("reach", [1e-6, 1e-8])
-def test_a_barely_controllable_mode_on_the_edge_of_stability(n, tolerance, pole, reach):
+def test_a_barely_controllable_mode_on_the_edge_of_stability(n, pole, reach):
     """The other modes have no input, so the slow one's value is the root of a quadratic."""
     random = np.random.default_rng(n)
     turn = np.linalg.qr(random.standard_normal((n, n)))[0]
@@ -78,7 +78,7 @@ def test_a_barely_controllable_mode_on_the_edge_of_stability(n, tolerance, pole,
         mode, b = exact(turn[:, 0]), decimal.Decimal(reach)
         middle = (mode @ exact(A) @ mode / (mode @ mode)) ** 2 + b**2 - 1
         value = float((middle + (middle**2 + 4 * b**2).sqrt()) / (2 * b**2))
-    assert turn[:, 0] @ S @ turn[:, 0] == pytest.approx(value, rel=tolerance)
+    assert turn[:, 0] @ S @ turn[:, 0] == pytest.approx(value, rel=2e-8)
 
 
 @pytest.mark.parametrize("n", [1, 3, 8, 9, 20])
