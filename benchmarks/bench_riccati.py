@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import solve_discrete_are
+from scipy.linalg import expm, solve_discrete_are
 
 from benchmarks.baselines import riccati as fixed_point
 from benchmarks.harness import Row, best_times
@@ -26,13 +26,20 @@ def compare(what: str, plant: tuple[np.ndarray, ...], p: float, at_most: float |
     return Row(f"solve_riccati, {what}", ours, baseline, name, at_most)
 
 
-def bursts(n: int, m: int) -> Row:
-    plant = random_plant(n, m, 1.02)
+def masses(n: int, m: int) -> tuple[np.ndarray, ...]:
+    """A chain of lightly damped masses and springs, whose motion outlasts many bursts."""
+    eye = np.eye(half := n // 2)
+    K = 2 * eye - np.eye(half, k=1) - np.eye(half, k=-1)
+    A = expm(0.1 * np.block([[0 * K, eye], [-K, -0.02 * K]]))
+    return A, 0.1 * np.eye(n, m, -half), np.eye(n), np.eye(m)
+
+
+def bursts(what: str, plant: tuple[np.ndarray, ...]) -> Row:
     ours, baseline = best_times(
         lambda: solve_riccati(*plant, 0.2, mean_burst_length=5, on_drop="hold"),
         lambda: solve_riccati(*plant, 0.2, on_drop="hold"),
     )
-    return Row(f"solve_riccati, {n} states, bursts of 5", ours, baseline, "independent drops", 3.0)
+    return Row(f"solve_riccati, {what}, bursts of 5", ours, baseline, "independent drops", 3.0)
 
 
 def rows() -> Iterator[Row]:
@@ -42,5 +49,7 @@ def rows() -> Iterator[Row]:
     yield compare("4 states, 20 % drops", plant, 0.2, 0.1)
     yield compare("4 states, 0.3 % from the limit", plant, 0.997 * max_drop_rate(*plant[:2]), 0.01)
     yield compare("20 states, 20 % drops", random_plant(20, 5), 0.2, None)
-    yield bursts(12, 3)
-    yield bursts(50, 12)
+    for n, m in (12, 3), (50, 12):
+        yield bursts(f"{n} states", random_plant(n, m, 1.02))
+    for n, m in (20, 5), (40, 8):
+        yield bursts(f"{n} lightly damped states", masses(n, m))

@@ -20,7 +20,7 @@ from lossyloop.core.problem import stationary_drop_rate
 _SQUARINGS = 48
 _DIRECTIONS = 60
 _RESTARTS = 4
-_SLOW = 16.0  # the mean loop is worth solving once it outlasts this many runs of deliveries
+_SLOW = 4.0  # the mean loop is worth solving once it outlasts this many runs of deliveries
 _ACCURACY = 1e-13  # the residual aimed at, relative to X
 
 drop_share = inner_kernel(stationary_drop_rate)
