@@ -37,9 +37,8 @@ def run_in_processes(
     existed = folder.exists()
     claim_folder(folder, scenario, run)
     with Stop().on_signals() as stop, private_address() as address:
-        keys = (
-            None if address.startswith("ipc://") else one_time_keys()
-        )  # Any user can reach a port.
+        # Every user of this computer can reach a loopback port.
+        keys = None if address.startswith("ipc://") else one_time_keys()
         job = Job(scenario, address, folder, run, rig, saved, keys, apart=False)
         try:
             ending = launch(job, stop, progress, extras)

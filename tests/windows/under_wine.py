@@ -56,9 +56,8 @@ def test_the_live_view_stops_a_run(commands):
     while "Live view" not in (line := launcher.stderr.readline()):
         assert line
     home, token = line.split()[-1].split("#")
-    urlopen(
-        Request(f"{home}adjust", b'{"stop": true}', {"Authorization": f"Bearer {token}"})
-    ).close()
+    stop = Request(f"{home}adjust", b'{"stop": true}', {"Authorization": f"Bearer {token}"})
+    urlopen(stop).close()
     assert strict_json(commands.finish(launcher).stdout)["status"] == "interrupted"
 
 
