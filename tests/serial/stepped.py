@@ -1,6 +1,7 @@
 """An emulated board that runs only while its host waits, so that no load can change a run."""
 
 import os
+import signal
 import socket
 from contextlib import suppress
 from dataclasses import replace
@@ -42,6 +43,11 @@ class SteppedBoard:
             self._steps += 1
             with suppress(BlockingIOError):
                 self.buffer += os.read(self._wire, 4096)
+
+    def reset(self):
+        """Press the button, and wait out any bootloader."""
+        self.board.process.send_signal(signal.SIGUSR1)
+        self.sleep(2.5)
 
     def feed(self, data):
         os.write(self._wire, data)

@@ -104,16 +104,31 @@ def test_the_terminal_refuses_stops_and_starts_and_a_hang_is_safe(tmp_path):
     assert board.resets[0] < board.hangs[0] + 0.1
 
 
+@pytest.mark.parametrize("kind", ["uno", "mega", "old-nano"])
+def test_a_reset_keeps_the_setpoint_and_a_stop(tmp_path, kind):
+    write_sketch(simulated(tmp_path, MOTOR), tmp_path / "alone", DEPLOY / "firmware/uno_motor")
+    with SteppedBoard("--sketch", tmp_path / "alone", "--board", kind) as alone:
+        alone.sleep(2)
+        assert alone.ask("60").startswith("running")
+        alone.reset()
+        assert re.match(r"running: speed [56]\d\S+ setpoint 60.0000", alone.ask("?"))
+        assert alone.ask("stop").startswith("stopped")
+        alone.reset()
+        assert re.match(r"stopped: speed -?\d\d?\.\d+ setpoint 60.0000 drive 0.0", alone.ask("?"))
+        assert alone.ask("start").startswith("running")
+
+
 def test_a_load_that_drives_the_motor_past_its_limit_latches_the_safe_output(tmp_path):
     weak = varied(MOTOR, plant={"input_min": -20}, run={"setpoint": 100.0})
     write_sketch(simulated(tmp_path, weak), tmp_path / "alone", DEPLOY / "firmware/uno_motor")
-    options = ("--sketch", tmp_path / "alone", "--load", "-1")
-    with EmulatedBoard(*options) as board:
-        board.wait_until(lambda: any(pin < 0 for _, (pin,) in board.drives) and not board.driving)
-        with Terminal(board) as terminal:
-            while not (answer := terminal.ask("0")).startswith("fault"):
-                pass
-    assert re.fullmatch(r"fault: speed passed its limits; .* drive 0.0000", answer)
+    with SteppedBoard("--sketch", tmp_path / "alone", "--load", "-1") as alone:
+        alone.sleep(1)
+        assert alone.buffer.startswith(b"fault: speed passed its limits; ")
+        alone.reset()
+        assert re.match(r"fault: speed passed its limits; .* drive 0.0000", alone.ask("0"))
+    board = alone.board
+    assert board.drives[-1][0] < board.resets[-1]
+    assert not board.driving
 
 
 def test_ten_states_take_under_two_milliseconds_and_half_the_ram(tmp_path):

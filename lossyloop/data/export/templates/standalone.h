@@ -7,6 +7,7 @@
 //   ?                                               show the readings, the setpoint and the inputs
 #pragma once
 
+#include <stddef.h>
 #include <stdlib.h>
 
 #include "law.h"
@@ -34,6 +35,31 @@ const struct Drive {
 const float SETPOINT_MIN[] = {{setpoint_min | floats}};
 const float SETPOINT_MAX[] = {{setpoint_max | floats}};
 
+enum Phase : uint8_t { Running, Stopped, Tripped, TooSlow, OtherSafe };
+
+// What a reset must not undo, since opening the serial port resets most AVR boards.
+struct Status {
+  float setpoint[LAW_SENSORS];
+  Phase phase;
+  uint8_t fault, sensor;  // why the law tripped
+  uint32_t checksum;
+
+  // It is wrong after a power cut, and after another build is uploaded.
+  uint32_t sum() const {
+    uint32_t hash = 0;
+    for (const char *c = __DATE__ __TIME__; *c; ++c) hash = 31 * hash + *c;
+    for (size_t i = 0; i < offsetof(Status, checksum); ++i) {
+      hash = 31 * hash + reinterpret_cast<const uint8_t *>(this)[i];
+    }
+    return hash;
+  }
+  void keep() { checksum = sum(); }
+};
+#ifdef __AVR__
+__attribute__((section(".noinit")))
+#endif
+static Status status;
+
 class Board : private lossyloop::Channels {
  public:
   template <size_t SENSORS, size_t ACTUATORS>
@@ -47,16 +73,21 @@ class Board : private lossyloop::Channels {
   void begin() {
     Channels::begin();
     lossyloop::startWatchdog((TIMEOUT_MS < maxTimeoutMs_ ? TIMEOUT_MS : maxTimeoutMs_) / 2);
+    if (status.checksum == status.sum()) return;
+    status.phase = Running;
     for (uint8_t i = 0; i < LAW_SENSORS; ++i) {
-      setpoint_[i] = lossyloop::clamp(law_setpoint[i], SETPOINT_MIN[i], SETPOINT_MAX[i]);
+      status.setpoint[i] = lossyloop::clamp(law_setpoint[i], SETPOINT_MIN[i], SETPOINT_MAX[i]);
     }
   }
 
   // One byte a call, so that no flood of bytes can keep the board from its clock.
   void poll() {
     lossyloop::feedWatchdog();
-    if (phase_ == Booted) start();
-    const uint32_t spareUs = phase_ == Running ? keepTime() : 10000;
+    if (!booted_) {
+      booted_ = true;
+      status.phase == Running ? start() : answer();
+    }
+    const uint32_t spareUs = status.phase == Running ? keepTime() : 10000;
     if (spareUs == 0) return;
     const int byte = stream_.read();
     if (byte < 0) {
@@ -70,14 +101,13 @@ class Board : private lossyloop::Channels {
   }
 
  private:
-  enum Phase : uint8_t { Booted, Running, Stopped, Tripped, TooSlow, OtherSafe };
-
   void start() {
     for (uint8_t i = 0; i < LAW_INPUTS; ++i) {
       if (actuators_[i].safe != DRIVES[i].safe) return halt(OtherSafe);
     }
     law_reset(&law_);
-    phase_ = Running;
+    status.phase = Running;
+    status.keep();
     lateness_ = 0;
     switched_ = true;
     tickBeganUs_ = uint32_t(micros()) - PERIOD_US;
@@ -85,7 +115,8 @@ class Board : private lossyloop::Channels {
 
   void halt(Phase why) {
     makeSafe();
-    phase_ = why;
+    status.phase = why;
+    status.keep();
     report();
   }
 
@@ -107,11 +138,18 @@ class Board : private lossyloop::Channels {
     return 0;
   }
 
-  void control() {
+  void measure() {
     sense(y_);
     for (uint8_t i = 0; i < LAW_SENSORS; ++i) y_[i] = SENSOR_SCALE[i] * y_[i] + SENSOR_OFFSET[i];
+  }
+
+  void control() {
+    measure();
     for (uint8_t i = 0; i < LAW_INPUTS; ++i) law_.applied[i] = applied(i);
-    if (law_step(&law_, y_, setpoint_, u_)) halt(Tripped);
+    if (!law_step(&law_, y_, status.setpoint, u_)) return;
+    status.fault = law_.fault;
+    status.sensor = law_.sensor;
+    halt(Tripped);
   }
 
   void switchOutputs() {
@@ -131,10 +169,15 @@ class Board : private lossyloop::Channels {
     line_[length_] = '\0';
     if (strcmp(line_, "stop") == 0) return halt(Stopped);
     if (strcmp(line_, "start") == 0) {
-      if (phase_ != Running) start();
+      if (status.phase != Running) start();
     } else if (strcmp(line_, "?") != 0 && !takeSetpoint()) {
       return refuse();
     }
+    answer();
+  }
+
+  void answer() {
+    if (status.phase != Running) measure();
     report();
   }
 
@@ -148,7 +191,8 @@ class Board : private lossyloop::Channels {
       if (wanted[i] < SETPOINT_MIN[i] || wanted[i] > SETPOINT_MAX[i]) return false;
     }
     if (*rest) return false;
-    memcpy(setpoint_, wanted, sizeof wanted);
+    memcpy(status.setpoint, wanted, sizeof wanted);
+    status.keep();
     return true;
   }
 
@@ -163,9 +207,9 @@ class Board : private lossyloop::Channels {
   }
 
   void report() {
-    if (phase_ == Running) {
+    if (status.phase == Running) {
       stream_.print(F("running:"));
-    } else if (phase_ == Stopped) {
+    } else if (status.phase == Stopped) {
       stream_.print(F("stopped:"));
     } else {
       stream_.print(F("fault: "));
@@ -174,21 +218,21 @@ class Board : private lossyloop::Channels {
     }
     for (uint8_t i = 0; i < LAW_SENSORS; ++i) {
       show(sensors_[i].name, y_[i]);
-      show("setpoint", setpoint_[i]);
+      show("setpoint", status.setpoint[i]);
     }
     for (uint8_t i = 0; i < LAW_INPUTS; ++i) show(actuators_[i].name, applied(i));
     stream_.println();
   }
 
   void explain() {
-    if (phase_ == TooSlow) stream_.print(F("the board cannot keep the law's rate"));
-    if (phase_ == OtherSafe) stream_.print(F("the sketch's safe output is not the scenario's"));
-    if (phase_ != Tripped) return;
-    stream_.print(law_.fault == LAW_NOT_FINITE ? "input" : sensors_[law_.sensor].name);
-    stream_.print(law_.fault == LAW_PAST_LIMIT    ? F(" passed its limits")
-                  : law_.fault == LAW_NO_READING  ? F(" gives no reading")
-                  : law_.fault == LAW_NO_RESPONSE ? F(" does not respond")
-                                                  : F(" is not finite"));
+    if (status.phase == TooSlow) stream_.print(F("the board cannot keep the law's rate"));
+    if (status.phase == OtherSafe) stream_.print(F("the sketch's safe output is not the scenario's"));
+    if (status.phase != Tripped) return;
+    stream_.print(status.fault == LAW_NOT_FINITE ? "input" : sensors_[status.sensor].name);
+    stream_.print(status.fault == LAW_PAST_LIMIT    ? F(" passed its limits")
+                  : status.fault == LAW_NO_READING  ? F(" gives no reading")
+                  : status.fault == LAW_NO_RESPONSE ? F(" does not respond")
+                                                    : F(" is not finite"));
   }
 
   void show(const char *name, float value) {
@@ -200,9 +244,9 @@ class Board : private lossyloop::Channels {
   }
 
   law_state law_;
-  float y_[LAW_SENSORS], setpoint_[LAW_SENSORS], u_[LAW_INPUTS];
+  float y_[LAW_SENSORS], u_[LAW_INPUTS];
 
-  Phase phase_ = Booted;
+  bool booted_ = false;
   uint32_t tickBeganUs_ = 0;
   bool switched_ = false;
   uint8_t lateness_ = 0;
