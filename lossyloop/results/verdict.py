@@ -83,6 +83,10 @@ def _link_causes(run: "Assessment") -> list[str]:
 def _other_causes(run: "Assessment", holding: Holding) -> list[str]:
     """The likeliest first."""
     plant, scores, causes = run.scenario.plant, run.scores, []
+    i, scenario = holding.sensor, run.scenario
+    for sign, limit in ((1, scenario.soft_max[i]), (-1, scenario.soft_min[i])):
+        if sign * holding.setpoint >= sign * limit and sign * holding.mean_error > 0:
+            causes.append(f"its soft limit is {quantity(limit, plant.sensors[i].unit, 6)}")
     for index in np.flatnonzero(scores.saturation)[:1]:
         side = "upper" if scores.saturation[index] > 0 else "lower"
         causes.append(f"{plant.actuators[index].name} is at its {side} limit")

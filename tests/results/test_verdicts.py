@@ -49,6 +49,12 @@ def test_a_run_far_from_its_setpoint_says_so_first_and_claims_no_stability(comma
     assert "mean-square stable" not in result.stdout
 
 
+@pytest.mark.parametrize(("key", "limit"), [("soft_max", 48), ("soft_min", 52)])
+def test_a_soft_limit_is_blamed_before_the_link(key, limit):
+    tables = varied(HEATER, cost={key: limit}, run={"schedule": []})
+    assert simulate(tables).verdict.endswith(f" 50 °C; its soft limit is {limit} °C.")
+
+
 @pytest.mark.parametrize(
     "faults",
     [
