@@ -1,6 +1,7 @@
 """Compiled kernels: numba, with this project's options and a cache that cannot go stale."""
 
 import contextlib
+import mmap
 import sys
 import zlib
 from collections.abc import Callable
@@ -75,15 +76,14 @@ def awaits_cache(function: Callable[..., Any]) -> bool:
 
 
 def announce_compilation(say: Callable[[str], None]) -> None:
-    """Call `say` once, if this process has to compile a kernel that is not in the cache."""
+    """Call `say` once, if this process or a fork has to compile a kernel that is not cached."""
+    said = mmap.mmap(-1, 1)  # a flag that forks share
 
     class Announcer(event.Listener):  # type: ignore[misc]
-        said = False
-
         def on_start(self, _: object) -> None:
-            if not self.said:
-                self.said = True
-                say("Compiling numerical kernels. This happens once; later runs start at once.")
+            if not said[0]:
+                said[0] = True
+                say("Compiling the numerical code that this needs. It is kept for the next time.")
 
         def on_end(self, _: object) -> None:
             pass
