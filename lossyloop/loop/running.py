@@ -33,7 +33,7 @@ def run_in_processes(
     rig: Any = None, saved: dict[str, Any] | None = None, extras: Mapping[str, Role] = {},
 ) -> Summary:  # fmt: skip
     if scenario.plant.model and not scenario.plant.port:  # A bad port is refused before any wait.
-        _load_kernels(scenario)
+        _load_kernels(scenario, saved)
     existed = folder.exists()
     claim_folder(folder, scenario, run)
     with Stop().on_signals() as stop, private_address() as address:
@@ -67,12 +67,12 @@ def run_in_process(
         return loop.finish()
 
 
-def _load_kernels(scenario: Scenario) -> None:
+def _load_kernels(scenario: Scenario, saved: dict[str, Any] | None) -> None:
     """Build each node once before the fork, so that they share one load or one compilation."""
     plant = scenario.plant
     channel = ChannelNode(scenario.channel, scenario.seed, Recorder())
     open_device(plant, scenario.seed)
     info = describe_plant("rehearsal", plant, 0.0, scenario.setpoints)
     PlantNode(info, plant, scenario.setpoints, Recorder())
-    make_controller_node(scenario, Welcome(info, len(channel.links), channel.has_signals))
+    make_controller_node(scenario, Welcome(info, len(channel.links), channel.has_signals), saved)
     ScoreAccumulator(scenario).add_rows(np.zeros(0, plant_columns(info)))

@@ -14,7 +14,7 @@ from lossyloop.core.encoding import to_plain
 from lossyloop.core.stopping import Ending
 from lossyloop.results.responses import Holding, Response
 from lossyloop.results.scores import ScoreAccumulator
-from lossyloop.results.stability import LinkRecord, Stability, judge_stability
+from lossyloop.results.stability import RARE_PREDICTIONS, LinkRecord, Stability, judge_stability
 from lossyloop.results.verdict import verdict
 from lossyloop.scenario import Scenario
 from lossyloop.theory.closed_loop import ClosedLoop, StateSpace
@@ -95,9 +95,11 @@ class Assessment:
         """The theory is linear, so a run that contradicts it leaves the answer open."""
         if self.estimate is None or self.law is None:
             return Stability()
-        tick = self.scores.last_tick
-        found = judge_stability(self.scenario, self.link, tick, self.estimate, self.law)
-        unproven = found.basis == "estimate" or self.scores.saturation.any()
+        link, scores = self.link, self.scores
+        if not self.scenario.plant.real_time:  # The scenario has every fault but lost readings.
+            link = link._replace(predicted=scores.scored < (1 - RARE_PREDICTIONS) * scores.steps)
+        found = judge_stability(self.scenario, link, scores.last_tick, self.estimate, self.law)
+        unproven = found.basis == "estimate" or scores.saturation.any()
         refuted = self.failed or (unproven and self.holding_setpoint is False)
         return Stability() if found.stable and refuted else found
 

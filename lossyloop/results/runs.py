@@ -15,13 +15,12 @@ from lossyloop.core.record import FORMAT, Part
 from lossyloop.core.stopping import Ending
 from lossyloop.results.folder import About
 from lossyloop.results.scores import ScoreAccumulator
-from lossyloop.results.stability import LinkRecord
+from lossyloop.results.stability import RARE_PREDICTIONS, LinkRecord
 from lossyloop.results.summary import Summary, summarise
 from lossyloop.scenario import Scenario, load_stored_scenario
 
 PARTS = ("plant", "channel", "controller")
 LARGE_MODEL = 10_000  # entries; a second copy, in summary.json, would outweigh the ticks
-RARE_PREDICTIONS = 0.01  # of the last commands: a host's hiccups, and no fault of the link
 
 
 class Run:

@@ -16,6 +16,7 @@ from lossyloop.scenario import Scenario
 from lossyloop.theory.closed_loop import ClosedLoop, LossyLoop, StateSpace
 
 RARE_TIMEOUT = 1e-3  # the chance that a burst outlasts the command timeout, if it is to be ignored
+RARE_PREDICTIONS = 0.01  # of the commands: so few are hiccups, and no fault of the link or sensor
 
 
 class LinkRecord(NamedTuple):

@@ -29,7 +29,7 @@ def assert_same_run(*folders):
     first, *others = (open_run(folder) for folder in folders)
     for other in others:
         for column in ("step", "x", "applied", "delivered"):
-            assert np.array_equal(other.plant.read()[column], first.plant.read()[column])
+            assert other.plant.read()[column].tobytes() == first.plant.read()[column].tobytes()
         assert other.channel.read().tobytes() == first.channel.read().tobytes()
         assert other.controller.read().tobytes() == first.controller.read().tobytes()
 
