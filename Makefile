@@ -42,7 +42,7 @@ test-windows: $(VENV)/.tools
 	$(BIN)/python -m tests.windows
 
 soak: $(VENV)/.tools
-	LOSSYLOOP_SOAK=1 $(BIN)/pytest tests/soak -q
+	LOSSYLOOP_SOAK=1 $(BIN)/pytest tests/soak tests/test_combinations.py -q
 
 format: $(VENV)/.tools
 	$(BIN)/ruff check --fix .

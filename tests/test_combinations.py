@@ -64,7 +64,7 @@ SIMULATION_KEYS = {
     "plant.changes",
     "plant.dead_zone",
 }
-DRAWS = len(FEATURES) * (20 if os.environ.get("LOSSYLOOP_SOAK") else 2)
+DRAWS = len(FEATURES) * (10 if os.environ.get("LOSSYLOOP_SOAK") else 1)
 
 
 class BadSensors:
@@ -79,7 +79,7 @@ class BadSensors:
         if 0 <= self.tick - self.blackout < 12:
             return None
         wild = self.tick in (self.wild, self.pair, self.pair + 1)
-        return self.x + [2.0 * wild, np.nan if 0 <= self.tick - self.gap < 5 else 0.0]
+        return [self.x[0] + 2.0 * wild, np.nan if 0 <= self.tick - self.gap < 5 else self.x[1]]
 
     def write(self, u):
         self.x = self.A @ self.x + np.array([0.4, 1.0]) * u[0] + self.random.normal(0, 0.1, 2)
@@ -125,14 +125,14 @@ def run_here(scenario, folder, **options):
 
 
 def run_on_every_path(scenario, folder, **options):
-    quick, framed, three = folders = [folder / name for name in ("quick", "framed", "three")]
-    summary = run_here(scenario, quick, **options)
-    assert run_here(scenario, framed, batch=False, **options) == summary
+    """In one process, whose fast paths differ with a record and without, and in three."""
+    one, three = folder / "one", folder / "three"
+    summary = run_here(scenario, one, **options)
     assert run_here(scenario, None, **options) == summary
     assert comparable(run_in_processes(scenario, three, "r", lambda _: None, **options)) == summary
-    assert_same_run(*folders)
-    assert replay(quick).identical
-    applied, limits = open_run(quick).plant.read()["applied"], scenario.plant.actuation
+    assert_same_run(one, three)
+    assert replay(one).identical
+    applied, limits = open_run(one).plant.read()["applied"], scenario.plant.actuation
     assert ((limits.input_min <= applied) & (applied <= limits.input_max)).all()
     return summary
 

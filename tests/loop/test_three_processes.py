@@ -5,7 +5,6 @@ import signal
 import sys
 from contextlib import ExitStack
 
-import numpy as np
 import psutil
 import pytest
 
