@@ -76,7 +76,7 @@ def test_any_setpoint_is_held_under_load_and_saturation_winds_nothing_up(law, se
 def test_the_c_tracks_as_the_frozen_controller_does_on_the_lab_trial(rig):
     ours, frozen = compare(RIGS[rig], seed=0)
     assert ours.iae_track < 1.1 * frozen.iae_track
-    assert ours.steady < frozen.steady + 0.2  # % of a step
+    assert ours.steady < frozen.steady + 0.05  # % of a step
 
 
 def test_a_plain_gain_that_made_up_for_drops_holds_its_setpoint_without_them(tmp_path):

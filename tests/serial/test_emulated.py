@@ -39,7 +39,7 @@ def test_a_sketch_that_includes_the_avr_header_builds_for_a_leonardo(tmp_path):
 def test_probe_reports_the_board_and_moves_nothing(uno, commands):
     found = commands.json("probe", uno.port)
     assert (found["name"], found["sensors"][0]["name"]) == ("uno-motor", "speed")
-    assert found["round_trip_ms"]["max"] >= found["round_trip_ms"]["p50"] > 0
+    assert found["round_trip_ms"]["p50"] > found["wire_ms"] / 2  # the chip is paced in 0.5 ms steps
     assert found["max_rate_hz"] < 1000 / found["round_trip_ms"]["p99"]
     shown = commands.run("probe", uno.port).stdout
     assert re.search("actuator +drive: -255 to 255 pwm, safe at 0, no slew limit", shown)
