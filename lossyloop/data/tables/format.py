@@ -53,7 +53,9 @@ def first_lines(text: str) -> list[str]:
 def find_format(lines: list[str], wanted: Collection[str], decimal: str | None) -> TableFormat:
     """The separator is the one that yields a `wanted` name, and then the most numbers."""
     known = {name.casefold() for name in wanted if not name.isdecimal()}
-    readings = {separator: list(read_rows(lines, separator)) for separator in SEPARATORS}
+    text = "".join(lines)
+    absent = [each for each in SEPARATORS[:-1] if each not in text]  # These all read alike.
+    readings = {each: list(read_rows(lines, each)) for each in SEPARATORS if each not in absent[1:]}
     separator = max(readings, key=lambda separator: _rank(readings[separator], known, separator))
     names, skip = _find_header(readings[separator], known, separator)
     rows = [row for row in readings[separator] if row.line > skip]
