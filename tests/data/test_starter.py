@@ -53,6 +53,15 @@ def test_a_rig_with_dead_time_starts_from_pid_loops_within_the_logged_range(heat
         write_scenario(identify(log[["temp", "pwm"]], "temp", "pwm"), tmp_path / "timeless.toml")
 
 
+def test_the_loops_start_from_far_off_without_overshoot(heater_log, tmp_path):
+    write_scenario(identify(heater_log(delay=8), "temp", "pwm"), tmp_path / "rig.toml")
+    changes = {"controller.learner": "pid", "plant.initial_state": [21.0], "run.setpoint": [40.0]}
+    scenario = lossyloop.load_scenario(tmp_path / "rig.toml").replace(changes)
+    lossyloop.simulate(scenario, steps=400, out=tmp_path / "run")
+    temp = lossyloop.open_run(tmp_path / "run").plant.read()["x"]
+    assert 39.8 < temp.max() < 40.5
+
+
 def test_the_drop_rate_is_one_that_the_plant_bears(make_log, tmp_path):
     make_log.A, make_log.B = np.diag([2.0, 0.5]), np.ones((2, 1))
     make_log.offset = np.zeros(2)

@@ -47,3 +47,13 @@ def test_crossed_loops_are_paired_by_their_gains():
         ("a", "v", True),
         ("b", "u", False),
     ]
+
+
+def test_loops_whose_quick_and_slow_gains_disagree_are_paired_by_the_slow():
+    """As in the quadruple tank, when most of each pump's flow takes the long way."""
+    u, v, *noise = np.random.default_rng(0).standard_normal((4, 300)).repeat(5, axis=1)
+    direct = [lfilter([0, 0.05], [1, -0.95], each) for each in (u, v)]
+    a, b = (direct[i] + lfilter([0, 0.06], [1, -0.97], direct[1 - i]) for i in (0, 1))
+    log = {"a": a + 1e-4 * noise[0], "b": b + 1e-4 * noise[1], "u": u, "v": v}
+    loops = identify(log, "a,b", "u,v").pid
+    assert [(each.sensor, each.actuator) for each in loops] == [("a", "v"), ("b", "u")]

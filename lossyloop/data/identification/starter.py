@@ -92,10 +92,11 @@ def _from_pid(fit: Fit) -> dict[str, Any]:
         raise InputError(
             "no scenario was written, as its PID needs a tick's length; state --period"
         )
-    bias, keys = _first_inputs(fit), ("kp", "ki", "kd", "filter_s", "setpoint_weight")
+    bias, keys = _first_inputs(fit), ("kp", "ki", "kd", "filter_s")
     loops = [
         {"sensor": loop.sensor, "actuator": loop.actuator}
         | {key: float(f"{loop[key]:.4g}") for key in keys}
+        | {"setpoint_weight": 0.0}  # A run may start far off, and must not overshoot.
         | {"bias": float(f"{bias[fit.inputs.index(loop.actuator)]:.4g}")}
         for loop in fit.pid
     ]

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 PEAKS = ((1.5, 1.1), (1.6, 1.5), (2.0, 2.0), (3.0, 3.0))
 BOLDER = 6.0  # how much more integral action looser bounds must allow, to be taken
 Peaks = tuple[float, float]
+Pairs = list[tuple[int, int]]  # of a sensor and an input
+CROSSOVER = 0.1  # radians a tick, for a loop that is sampled as usual
 INTERACTION = 1.3  # by this factor, closing the other loops may raise a loop's peak
 NOISE_SHARE = 0.03  # of the input's range, by which the sensor's noise may move it
 FILTER = 8.0  # the derivative's time over that of its filter
@@ -60,13 +62,17 @@ class _Gains(NamedTuple):
 
 def tune(fit: "Fit") -> list[TunedLoop]:
     """Empty where no loops were found that hold the model."""
-    model, tick = fit.predictor.model, fit.period_s or 1.0
+    model = fit.predictor.model
     if min(model.layout[:2]) > MAX_LOOPS:
         return []
     G = np.asarray(np.linalg.solve(*polynomials(model, np.exp(1j * _OMEGA))), complex)
-    plant, pairs = StateSpace.of_arx(model.theta, model.layout), _pair(fit, G)
-    best, integral_action = list[TunedLoop](), 0.0
-    for peaks in PEAKS if pairs else ():
+    plant = StateSpace.of_arx(model.theta, model.layout)
+    return next(filter(None, (_loops(fit, plant, G, pairs) for pairs in _pairings(fit, G))), [])
+
+
+def _loops(fit: "Fit", plant: StateSpace, G: Response, pairs: Pairs) -> list[TunedLoop]:
+    best, integral_action, tick = list[TunedLoop](), 0.0, fit.period_s or 1.0
+    for peaks in PEAKS:
         found = [_best_gains(fit, plant, G[:, i, j], (i, j), peaks) for i, j in pairs]
         loops, margins = _detuned(plant, found, INTERACTION * peaks[0], tick)
         action = math.prod(abs(gains.kp) / gains.ti for gains in loops) ** (1 / len(pairs))
@@ -98,14 +104,19 @@ def _detuned(
     return [], []
 
 
-def _pair(fit: "Fit", G: Response) -> list[tuple[int, int]]:
-    """Sensors and inputs, by the relative gain array at low frequency."""
-    n = len(fit.states)
-    low = G[np.searchsorted(_OMEGA, 1 / fit.predictor.model.samples)]
-    scaled = low * fit.spread[n:] / fit.spread[:n, None]
-    relative = (scaled * np.linalg.pinv(scaled).T).real
-    pairs = zip(*linear_sum_assignment(np.abs(np.log(relative.clip(1e-9)))), strict=True)
-    return [(int(i), int(j)) for i, j in pairs if scaled[i, j]]
+def _pairings(fit: "Fit", G: Response) -> list[Pairs]:
+    """By the relative gain array: where loops cross over, and then where they come to rest.
+
+    The second is less sure, above all if the plant integrates, but the first may not be stable.
+    """
+    n, found = len(fit.states), list[Pairs]()
+    for omega in (CROSSOVER, 1 / fit.predictor.model.samples):
+        scaled = G[np.searchsorted(_OMEGA, omega)] * fit.spread[n:] / fit.spread[:n, None]
+        relative = (scaled * np.linalg.pinv(scaled).T).real
+        best = zip(*linear_sum_assignment(np.abs(np.log(relative.clip(1e-9)))), strict=True)
+        if (pairs := [(int(i), int(j)) for i, j in best if scaled[i, j]]) and pairs not in found:
+            found.append(pairs)
+    return found
 
 
 def _best_gains(
