@@ -1,13 +1,20 @@
-"""Logs to fit, and the rivals of `identify`: SIPPY's N4SID and plain ARX."""
+"""`identify` against SIPPY's N4SID and plain ARX, on a folder of logs or on simulated ones.
+
+Run `python -m benchmarks.logs [FOLDER]`, after `pip install sippy_unipi`.
+"""
 
 import io
+import time
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import pandas as pd
+import typer
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import dlsim, lfilter
 
@@ -16,6 +23,8 @@ from lossyloop.core.arrays import Matrix
 
 FITTED = 0.7  # the share of a log's rows
 GIVEN = 20  # readings, at the start of a free run
+SIMULATED = 40  # logs
+ORDERS = (1, 2, 3, 4, 6, 8, 12)
 
 Simulator = Callable[[Matrix, Matrix], Matrix]  # from the inputs and the first readings
 
@@ -23,23 +32,28 @@ Simulator = Callable[[Matrix, Matrix], Matrix]  # from the inputs and the first 
 class Log(NamedTuple):
     u: Matrix
     y: Matrix
+    fitted: int = 0  # rows, if not the usual share
 
     def split(self) -> tuple["Log", "Log"]:
         """The rows to fit and those to predict, without any input that the first never move."""
-        row = int(FITTED * len(self.y))
+        row = self.fitted or int(FITTED * len(self.y))
         u = self.u[:, np.ptp(self.u[:row], axis=0) > 0]
         return Log(u[:row], self.y[:row]), Log(u[row:], self.y[row:])
 
 
 def read_folder(folder: Path) -> dict[str, Log]:
-    """Each CSV file. The names of its inputs start with u, and those of its sensors with y."""
+    """Each CSV file. The names of its inputs start with u, and those of its sensors with y.
+
+    A column `fitted` may flag the first rows, as those to fit.
+    """
     tables = {path.stem: pd.read_csv(path) for path in sorted(folder.glob("*.csv"))}
     if not tables:
         raise SystemExit(f"{folder}: expected a folder of CSV files")
     logs = {}
     for name, table in tables.items():
-        logs[name] = Log(*(table.filter(regex=f"^{kind}").to_numpy(float) for kind in "uy"))
-        if not all(each.size and np.isfinite(each).all() for each in logs[name]):
+        u, y = (table.filter(regex=f"^{kind}").to_numpy(float) for kind in "uy")
+        logs[name] = Log(u, y, int(np.sum(table.get("fitted", 0))))
+        if not all(each.size and np.isfinite(each).all() for each in (u, y)):
             raise SystemExit(f"{name}: expected columns u… and y…, with a number in every cell")
     return logs
 
@@ -97,12 +111,16 @@ def _failed(u: Matrix, first: Matrix) -> Matrix:
     return np.full((len(u), first.shape[1]), np.nan)
 
 
-def n4sid(log: Log, order: int = 4) -> Simulator:
-    """On standardised signals. A free run starts from the state that best fits its first rows."""
+def n4sid(log: Log, order: int = 4, from_rest: bool = False, horizon: int = 20) -> Simulator:
+    """It has no offset, so signals are measured from their mean, or else from the first row.
+
+    A free run starts from the state that best fits its first rows.
+    """
     from sippy_unipi import system_identification
 
-    (u_mean, u_std), (y_mean, y_std) = ((each.mean(axis=0), each.std(axis=0)) for each in log)
-    horizon = min(20, len(log.y) // (4 * (len(u_std) + len(y_std))))
+    u_mean, y_mean = (each[0] if from_rest else each.mean(axis=0) for each in (log.u, log.y))
+    u_std, y_std = log.u.std(axis=0), log.y.std(axis=0)
+    horizon = min(horizon, len(log.y) // (4 * (len(u_std) + len(y_std))))
     with redirect_stdout(io.StringIO()):
         model = system_identification(
             ((log.y - y_mean) / y_std).T, ((log.u - u_mean) / u_std).T, "N4SID",
@@ -133,10 +151,43 @@ def arx(log: Log, order: int) -> Simulator:
     return simulate
 
 
+@np.errstate(all="ignore")
 def rivals(log: Log) -> list[Simulator]:
-    """N4SID and ARX, each of the order that best predicts the last rows from the others."""
+    """N4SID and ARX, each with the settings that best predict the last rows from the others."""
     early, late = log.split()
+    choices = {n4sid: product(ORDERS, (False, True), (10, 20)), arx: product(ORDERS)}
     return [
-        fit(log, max(orders, key=lambda order: _percents(fit(early, order), late).mean()))
-        for fit, orders in ((n4sid, (1, 2, 3, 4, 6, 8)), (arx, (1, 2, 3, 4, 6, 8, 12)))
+        fit(log, *max(settings, key=lambda each: _percents(fit(early, *each), late).mean()))
+        for fit, settings in choices.items()
     ]
+
+
+def compare(log: Log) -> dict[str, float]:
+    early, late = log.split()
+    start = time.process_time()
+    simulate = ours(early)
+    middle = time.process_time()
+    n4sid(early)
+    times = {"identify, ms": middle - start, "N4SID of order 4, ms": time.process_time() - middle}
+    found, *others = (percent(each, late) for each in (simulate, *rivals(early)))
+    fits = {"identify": found, "N4SID": others[0], "ARX": others[1], "better rival": max(others)}
+    return fits | {name: 1e3 * seconds for name, seconds in times.items()}
+
+
+def main(
+    folder: Annotated[
+        Path | None, typer.Argument(help="CSV files with columns u… and y…. Default: simulate.")
+    ] = None,
+) -> None:
+    """Print each log's free-run fit in %, with a negative one as 0, and the CPU time taken."""
+    if not find_spec("sippy_unipi"):
+        raise SystemExit("the comparison needs SIPPY: pip install sippy_unipi")
+    logs = read_folder(folder) if folder else {str(k): random_log(k) for k in range(SIMULATED)}
+    compare(random_log(1))  # to import and compile
+    table = pd.DataFrame({name: compare(log) for name, log in logs.items()}).T
+    table.loc["mean"] = table.mean()
+    print(table.round(1).to_string())
+
+
+if __name__ == "__main__":
+    typer.run(main)
