@@ -89,6 +89,28 @@ def test_feedback_with_noisy_sensors_is_named():
     assert "Feedback" in fit.notes[0]
 
 
+def test_feedback_is_named_though_the_sensor_is_coarse():
+    random, x, last, rows = np.random.default_rng(0), np.zeros(2), 0.0, []
+    for setpoint in np.repeat([10, 30, -10], 1000):
+        y = np.round(x[0] / 0.1) * 0.1
+        rows.append([y, u := 0.3 * (setpoint - y) - 2 * (y - last)])
+        x, last = [[1, 0.02], [0, 0.9]] @ x + [0, 2 * u + 0.05 * random.standard_normal()], y
+    fit = identify(pd.DataFrame(rows, columns=["y", "u"]), "y", "u", time="none", period_s=1)
+    assert "Feedback" in fit.notes[0]
+
+
+def test_a_slow_response_is_not_taken_for_a_drifting_load():
+    """Each of two disturbed outputs has a quick mode and a slow one. The rival knows the plant."""
+    random = np.random.default_rng(0)
+    u, load = random.standard_normal((2, 4000, 2))
+    quick, slow = (lfilter([0, 1 - pole], [1, -pole], u, axis=0) for pole in (0.5, 0.97))
+    true = quick @ [[1, 0.5], [-0.3, 1]] + slow @ [[4, -2], [3, 5]]
+    y = true + lfilter([0.1], [1, -0.8], load, axis=0) + 0.2 * random.standard_normal((4000, 2))
+    fit = identify(pd.DataFrame(np.hstack([y, u])[:3000], columns=[*"abuv"]), "a,b", "u,v")
+    assert (abs(fit.dc_gain - [[5, 2.7], [-1.5, 6]]) < 3 * fit.dc_gain_std.clip(0, 0.3)).all()
+    assert (y - fit.simulate(u, y[:20]))[3000:].std() < 1.1 * (y - true)[3000:].std()
+
+
 def test_an_angle_is_unwrapped_and_integrates():
     random = np.random.default_rng(0)
     volts = random.uniform(-3, 3, 40).repeat(50)
@@ -116,6 +138,7 @@ def test_one_step_on_a_slow_plant_with_a_coarse_sensor(rows_before):
     fit = identify({"y": np.round(y / 0.32) * 0.32, "u": u}, "y", "u")
     assert_allclose(fit.dc_gain, [[0.6]], rtol=0.02)
     assert_allclose(fit.time_constants_s[:2], -1 / np.log([0.993, 0.95]), rtol=0.15)
+    assert fit.delay_steps[0] <= 2
 
 
 def with_line(text, line):
@@ -186,6 +209,14 @@ def test_a_long_log_is_fitted_where_it_moves(heater_log):
     rest = pd.DataFrame({"temp": np.full(40_000, 21.0), "pwm": 0})
     fit = identify(pd.concat([rest, heater_log(20_000).drop(columns="time_s")]), "temp", "pwm")
     assert_is_the_heater(fit)
+
+
+def test_a_long_log_shows_an_input_that_is_too_weak_for_a_short_one():
+    u, v, noise = np.random.default_rng(0).standard_normal((3, 15_000))
+    y = lfilter([0, 0, 0, 1], [1, -0.8], u + 0.12 * v + noise)
+    fit = identify({"y": y, "u": u, "v": v}, "y", "u,v")
+    assert fit.delay_steps == [2, 2]
+    assert_allclose(fit.B, [[1, 0.12]], atol=0.03)
 
 
 def test_the_free_run_is_the_recursion_on_rows_that_were_held_back(heater_log):

@@ -11,39 +11,57 @@ from lossyloop.data.identification.gaps import LogRecord
 from lossyloop.data.identification.plain import plain_fit, with_exact_sensors
 
 HORIZON = 6  # ticks; under feedback, the inputs of a longer prediction give its answer away
-TIE = 0.02  # a difference in `_surprise` that means nothing
+TIE = 0.02  # a difference in `surprise` that means nothing
 SETTLING = 6  # ticks in which the filter finds the state
 JUMP = 15.0  # the cumulative sum of innovations, in standard deviations, that shows a new load
 
 
-def estimate(y: Matrix, u: Matrix, earlier: Model | None) -> tuple[Model, LogRecord] | None:
-    """None where no input has shown an effect. `earlier` is a fit to the first rows alone."""
+def estimate(y: Matrix, u: Matrix) -> Model | None:
+    """None where no input has shown an effect."""
     scope = estimator.Scope(delays=range(min(len(y) // 4, MAX_DELAY) + 1))
     record = LogRecord(y, u)
-    first = earlier or estimator.identify(record, scope, HORIZON)
-    jumps = _load_jumps(first, record) if first else []
-    record = LogRecord(y, u, jumps=jumps) if jumps else record
-    model = estimator.identify(record, scope, HORIZON) if earlier or jumps else first
+    model = estimator.identify(record, scope, HORIZON)
+    if jumps := _load_jumps(model, record) if model else []:
+        record = LogRecord(y, u, jumps=jumps)
+        model = estimator.identify(record, scope, HORIZON)
     # A log that starts at rest may start as the rig is switched on, and so show the dead time.
     off = np.clip(0.0, np.nanmin(u, axis=0), np.nanmax(u, axis=0))
     rests = (np.ptp(record.signals.y[:, :4], axis=1) < 0.02 * record.size).all()
-    if rests and (off != record.rest[1]).any():
+    moves = np.sum(np.diff(record.u, axis=0) ** 2, axis=0)
+    if rests and ((off - record.rest[1]) ** 2 > 0.01 * moves).any():  # Else later moves show it.
         rival = estimator.identify(LogRecord(y, u, before=off, jumps=jumps), scope, HORIZON)
         model = _likelier(record, model, rival)
-    if model and (start := max(model.delays)) > 2:  # Until the first input acts, unknown ones do.
+    if model and (start := _start(model)):
         record = LogRecord(y, u, start, jumps=jumps)
         model = estimator.identify(record, scope, HORIZON)
     if model is None:  # A single slow step can pass for a drifting load.
         record.signals = record.signals._replace(drift=len(y))
         model = estimator.identify(record, scope, HORIZON)
-    if earlier:  # The search may have been misled by the later rows.
-        model = _likelier(record, model, refined(earlier, record))
-    return (_simplest(model, record, scope), record) if model else None
+    return model and _simplest(model, record, scope)
+
+
+def record_for(model: Model, y: Matrix, u: Matrix) -> LogRecord:
+    record = LogRecord(y, u, start := _start(model))
+    jumps = [start + tick for tick in _load_jumps(model, record)]
+    return LogRecord(y, u, start, jumps=jumps) if jumps else record
+
+
+def _start(model: Model) -> int:
+    """Until the first logged input acts, unknown ones do."""
+    return max(model.delays) if max(model.delays) > 2 else 0
+
+
+def refitted(model: Model, record: LogRecord) -> Model:
+    """A model of the same form, on a longer record."""
+    if model.smoothing:
+        return refined(model, record) or model
+    plain = plain_fit(record, model.layout.history + 1, model.delays)
+    return _likelier(record, plain and with_exact_sensors(plain, record), model) or model
 
 
 def _likelier(record: LogRecord, model: Model | None, rival: Model | None) -> Model | None:
     if model and rival:
-        return rival if _surprise(rival, record) < _surprise(model, record) - TIE else model
+        return rival if surprise(rival, record) < surprise(model, record) - TIE else model
     return model or rival
 
 
@@ -76,7 +94,7 @@ def _simplest(model: Model, record: LogRecord, scope: estimator.Scope) -> Model:
     model = (has_gaps and refined(model, record)) or model
     # Under feedback a model of too low an order predicts well, by learning the loop.
     price = 0.0 if is_closed_loop(model, record) else estimator.PARSIMONY
-    best, surprise = model, _surprise(model, record) + price * model.layout.history + TIE
+    best, least = model, surprise(model, record) + price * model.layout.history + TIE
     for order in range(1 if price else model.layout.history + 1, 2 + has_gaps):
         plain = plain_fit(record, order, model.delays)
         candidates = [plain and with_exact_sensors(plain, record)]
@@ -84,12 +102,12 @@ def _simplest(model: Model, record: LogRecord, scope: estimator.Scope) -> Model:
             start = plain or estimator.identify(record, scope._replace(orders=range(1, order + 1)))
             candidates.append(start and refined(start, record))
         for candidate in filter(None, candidates):
-            if (found := _surprise(candidate, record) + price * (order - 1)) < surprise:
-                best, surprise = candidate, found - TIE
+            if (found := surprise(candidate, record) + price * (order - 1)) < least:
+                best, least = candidate, found - TIE
     return best
 
 
-def _surprise(model: Model, record: LogRecord) -> float:
+def surprise(model: Model, record: LogRecord) -> float:
     """−2 log likelihood of a reading, with each output's scale at its best."""
     errors, variances = (each[SETTLING:] for each in record.filtered(model)[:2])
     seen = record.seen[SETTLING:]

@@ -17,7 +17,9 @@ def reactions(model: Model, record: LogRecord) -> Matrix:
 
     In an open loop none can, unless the plant responds within the tick.
     """
-    surprises = np.sign(record.filtered(model)[0][1:])
+    errors = record.filtered(model)[0] + record.readings - record.y
+    has_changed = np.diff(record.readings, axis=0) != 0  # A law has nothing else to react to.
+    surprises = np.nan_to_num(np.sign(errors[1:])) * has_changed
     moves = np.sign(np.diff(record.u[record.start :], axis=0))
     counts = np.abs(surprises).T @ np.abs(moves) + 1
     agreement = (surprises - surprises.mean(axis=0)).T @ moves / counts
@@ -31,7 +33,7 @@ def is_closed_loop(model: Model, record: LogRecord) -> bool:
     opposes = (reactions(model, record) * model.input_lags.sum(axis=0) < 0).any(axis=0)
     lasting = modes(model).time_constants[:1]
     drifts = ((lasting < 0) | (lasting > model.samples / 4)).any()
-    return bool(opposes.mean() >= 0.5 or (drifts and _follow_sensors(record).any()))
+    return bool(opposes.mean() >= 0.5 or (drifts and _follow_sensors(record).mean() > 0.5))
 
 
 def _follow_sensors(record: LogRecord) -> NDArray[np.bool_]:

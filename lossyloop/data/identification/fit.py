@@ -117,16 +117,15 @@ def identify(
 
     split = round(rows * (1 - HELD_OUT_SHARE))
     early = fit_rows(log, split)
-    is_enough = early.predictor and len(early.rows) < split
-    final = early if is_enough else fit_rows(log, rows, early.predictor)
-    if final.predictor is None:
+    final = fit_rows(log, rows, early)
+    if final is None:
         raise InputError(
             f"{log.source}: the effect of {', '.join(log.inputs)} is lost in the noise; check the "
             "columns, and log for longer, with larger steps or a random dither"
         )
     first, stop = max(split - WINDOW, 0), min(split + 2 * WINDOW, rows)
     trial = Trial(
-        early.predictor or final.predictor, *log.stretch(first, stop),
+        (early or final).predictor, *log.stretch(first, stop),
         split=int(log.ticks[split] - log.ticks[first]), first_tick=int(log.ticks[first]),
     )  # fmt: skip
     fit = _describe(log, final.predictor, trial, mean, spread)
@@ -134,7 +133,7 @@ def identify(
     if len(final.rows) < rows:
         ends = sorted(log.places[[final.rows[0], final.rows[-1]]])
         fit.notes.append(f"The log is long, so {log.place}s {ends[0]} to {ends[1]} were fitted.")
-    if not early.predictor:
+    if not early:
         fit.notes.append("The first rows alone give no model, so the last were not held back.")
     if 0 < rows_at_rest(log.values[:n].T, log.values[n:].T) < FIRST_ROWS:
         fit.notes.append("The log starts with its step, so the plant is taken to start at rest.")

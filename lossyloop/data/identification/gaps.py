@@ -25,7 +25,7 @@ class LogRecord(Record):
     ) -> None:
         """`jumps` are ticks at which the load changed."""
         filled, self._variances = np.nan_to_num(u), np.zeros(u.shape)
-        resumed = set[int]()
+        self._given, resumed = (y, u, start, before, jumps), set[int]()
         for j in np.flatnonzero(np.isnan(u).any(axis=0) & np.isfinite(u).any(axis=0)):
             known, missing = np.flatnonzero(np.isfinite(u[:, j])), np.flatnonzero(np.isnan(u[:, j]))
             places = np.searchsorted(known, missing)
@@ -36,8 +36,19 @@ class LogRecord(Record):
             self._variances[missing, j] = np.maximum((u[following, j] - u[last, j]) ** 2, usual)
             resumed |= set(following[following - last > PAUSE].tolist())
         self.resumed, self.unknown = sorted(resumed), self._variances > 0
-        breaks = [tick - start for tick in (*jumps, *self.resumed[:MAX_BREAKS])]
+        self.pauses = self.resumed[:MAX_BREAKS]
+        breaks = [tick - start for tick in (*jumps, *self.pauses)]
         super().__init__(y, filled, filled[0] if before is None else before, start, breaks)
+        self.readings = (
+            y[start:] - self.rest[0]
+        )  # without the noise that hides a coarse sensor's steps
+
+    def first(self, ticks: int) -> "LogRecord":
+        """A record of no more than these."""
+        y, u, start, before, jumps = self._given
+        if len(y) <= ticks:
+            return self
+        return LogRecord(y[:ticks], u[:ticks], start, before, jumps)
 
     def doubt_inputs(self, model: Model) -> None:
         """Tell the filter when the missing inputs act, and those from before the log began."""

@@ -9,10 +9,11 @@ import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
 
 from lossyloop.controller.estimation import identification as estimator
-from lossyloop.controller.estimation.model import Model, Noise
+from lossyloop.controller.estimation.model import Model, Noise, input_columns
 from lossyloop.controller.estimation.structure import MAX_DELAY, Equation, Filtered, Search
 from lossyloop.core.arrays import Matrix
 from lossyloop.data.identification.gaps import LogRecord
+from lossyloop.theory.dynamics import standard_errors
 
 CHANCE = 4.5  # standard deviations, which none of a few thousand correlations passes by chance
 FIRST_LAG = 2.5  # the same for an error's correlation with the one before, as sensor noise makes
@@ -34,14 +35,19 @@ def with_exact_sensors(model: Model, record: LogRecord) -> Model:
     return replace(model, noise=noise, smoothing=0.0)
 
 
+def inputs_act(model: Model) -> bool:
+    """Whether each input has an effect that is beyond doubt."""
+    std = standard_errors(model, np.eye(model.layout.columns))
+    return bool((abs(model.theta) > CHANCE * std)[:, input_columns(model.layout)].any((0, 1)).all())
+
+
 def explains_all(model: Model, record: LogRecord) -> bool:
     """For a model with no lags: whether its inputs clearly act, and its errors are white.
 
     That is, no earlier error or move of an input predicts them.
     """
     n, y, u = model.layout.outputs, record.y, record.u
-    std = np.array([np.linalg.norm(spread, axis=1) for spread in model.spreads])
-    if not (abs(model.theta) > CHANCE * std)[:, n:].any(axis=0).all():
+    if not inputs_act(model):
         return False
     errors = y[1:] - np.hstack([y, np.where(record.unknown, np.nan, u)])[:-1] @ model.theta.T
     errors = np.nan_to_num(errors - np.nanmean(errors, axis=0))

@@ -1,89 +1,105 @@
 """The model for a log: the controller's own choice, unless another is clearly better in free run.
 
 The controller corrects its model at every tick, so it wants few parameters and lets a drifting
-load explain what is slow. A model that must run free may need more lags, or a fit by output error.
-The same estimator makes these too. Under feedback a free run favours the wrong model, so there
-the controller's choice stands.
+load explain what is slow. A model that must run free may need more lags, and may not lean on the
+load. Under feedback a free run favours the wrong model, so there the controller's choice stands.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from lossyloop.controller.estimation import identification as estimator
 from lossyloop.controller.estimation.model import Model, Noise
-from lossyloop.controller.estimation.structure import Equation, Search
+from lossyloop.controller.estimation.structure import DRIFT, Equation, Search
 from lossyloop.core.arrays import Matrix
-from lossyloop.data.identification.estimating import HORIZON, estimate, refined
+from lossyloop.data.identification.estimating import (
+    HORIZON,
+    TIE,
+    estimate,
+    record_for,
+    refitted,
+    surprise,
+)
 from lossyloop.data.identification.feedback import is_closed_loop
+from lossyloop.data.identification.free_run import FreeRun, FreeRuns
 from lossyloop.data.identification.gaps import LogRecord
 from lossyloop.data.identification.plain import explains_all, plain_fit, with_exact_sensors
-from lossyloop.data.identification.prediction import FIRST_ROWS, Predictor
+from lossyloop.data.identification.prediction import Predictor
 
-# Orders of models in which every signal enters, and the time constants of their prefilters.
-FULL_MODELS = ((1, 1.0), (1, 9.0), (2, 1.0), (2, 3.0), (2, 9.0), (4, 1.0), (4, 3.0), (8, 1.0))
-GOOD_ENOUGH = 0.05  # a free run whose error is this share of the output's spread
-RUNAWAY = 10.0  # times the output's variance; a free run that is worse counts as no worse
-TERM_PRICE = 0.03  # by how much each term must lower the logarithm of the error's variance
-
-
-class _Scored(NamedTuple):
-    score: float
-    error: float  # in free run, as a share of the spread: the largest of any output's
-    predictor: Predictor
+TERM_PRICE = 0.01  # by how much each term must lower the logarithm of the error's variance
+NEGLIGIBLE = 0.06  # of an output's spread; in a smaller error, more terms chase what is not linear
+CLOSE = 0.3  # free runs that differ by less are also judged by their predictions,
+JUDGED = 2_000  # in so many ticks
 
 
 @np.errstate(all="ignore")  # a candidate that overflows loses
-def select(y: Matrix, u: Matrix, earlier: Model | None) -> Predictor | None:
-    """None where no input has shown an effect."""
+def select(y: Matrix, u: Matrix, own: Model | None) -> tuple[Predictor, Model] | None:
+    """The best model and the controller's choice. None where no input has shown an effect.
+
+    `own` is the controller's choice from some of these ticks, and saves searching again.
+    """
     record = LogRecord(y, u)
     if (plain := plain_fit(record, 1, [0] * u.shape[1])) and explains_all(plain, record):
-        return Predictor.of(with_exact_sensors(plain, record), record)
-    if (found := estimate(y, u, earlier)) is None:
+        plain = with_exact_sensors(plain, record)
+        return Predictor.of(plain, record), plain
+    if (model := own or estimate(y, u)) is None:
         return None
-    model, record = found
-    if is_closed_loop(model, record):
-        return Predictor.of(model, record)
-    best = own = _score(model, record, y, u)
-    if own.error > GOOD_ENOUGH:
-        scored = (_score(each, record, y, u) for each in _full_models(record, model))
-        best = min(own, *scored, key=lambda each: each.score)
-    if polished := _by_output_error(best.predictor.model, record):
-        best = min(best, _score(polished, record, y, u), key=lambda each: each.score)
-    return best.predictor
+    record = record_for(model, y, u)
+    is_closed = is_closed_loop(model, record)
+    if not is_closed and (better := _better(model, record)):
+        best = _as_model(better, record)
+        return Predictor(best, best.steady_load(*record.rest) + better.load, record.size), model
+    model = refitted(model, record) if own else model
+    if is_closed:
+        return Predictor.of(model, record), model
+    offset = model.steady_load(*record.rest) + FreeRuns(record, model.delays).of_model(model).load
+    return Predictor(model, offset, record.size), model
 
 
-def _full_models(record: LogRecord, model: Model) -> Iterator[Model]:
-    n, m = model.layout[:2]
-    search = Search(record.signals._replace(drift=len(record.y)), range(1))
-    delays = dict(enumerate(model.delays))
-    for order, smoothing in FULL_MODELS:
-        if order * (n + m) <= min(model.samples / 4, 2 * estimator.MAX_PARAMETERS):
-            equation = Equation(list(range(n)), order, True, delays, max(order, 2), smoothing)
-            yield estimator.least_squares(record, search, [equation], estimator.Scope())
+def _better(model: Model, record: LogRecord) -> FreeRun | None:
+    """The run that errs least, with a price on each term. None if that is this model's own.
+
+    The error a few ticks ahead counts too, as a free run alone would fit the disturbances.
+    """
+    runs = FreeRuns(record, model.delays)
+    found = [runs.of_model(model), *runs.fitted()]
+    terms = np.array([0, *(run.A.shape[1] + run.B.shape[1] for run in found[1:])])
+    scores = np.array([run.misfit(NEGLIGIBLE) for run in found])
+    scores += (TERM_PRICE + found[scores.argmin()].chance) * terms
+    if len(close := np.flatnonzero(scores < scores.min() + CLOSE)) > 1:
+        first = record.first(JUDGED)
+        for k in close:
+            rival = _as_model(found[k], first) if k else model
+            scores[k] += np.log(first.prediction_errors(rival, HORIZON)).mean() / 2
+    best = close[scores[close].argmin()]
+    if not best:
+        return None
+    run = runs.refined(found[best].A)
+    if any(run.delays) and run.A.shape[1] > model.layout.first_input:
+        # A dead time may have stood in for the lag that the lower order lacked.
+        prompt = FreeRuns(record, [0] * len(run.delays)).refined(run.A)
+        return prompt if prompt.misfit() < run.misfit() + TIE else run
+    return run
 
 
-def _by_output_error(model: Model, record: LogRecord) -> Model | None:
-    """With next to no process noise, the prediction error is the error of a free run."""
-    noise = Noise(model.innovation_variance, 1e-6 * model.noise.process, 1e-12 * model.noise.drift)
-    return refined(replace(model, noise=noise), record) if model.smoothing else None
-
-
-def _score(model: Model, record: LogRecord, y: Matrix, u: Matrix) -> _Scored:
-    """The logarithms of its errors in free run and a few ticks ahead, and a price for its size."""
-    predictor, given = Predictor.of(model, record), record.start + min(FIRST_ROWS // 2, len(y) // 4)
-    errors = y - predictor.simulate(y, u, given, mend=True)
-    if not model.grows_by(0.005):  # Take the offset that leaves no mean error.
-        leak = np.eye(y.shape[1]) - model.output_lags.sum(axis=0)
-        predictor = predictor._replace(offset=predictor.offset + leak @ np.nanmean(errors, axis=0))
-        errors = y - predictor.simulate(y, u, given, mend=True)
-    variance = np.nanvar(y, axis=0)
-    free = np.fmin(np.nanmean(errors**2, axis=0) + record.signals.floor, RUNAWAY * variance)
-    terms = np.mean([len(row.columns) for row in model.rows])
-    price = terms * (TERM_PRICE + 4 * max(model.smoothing, 1) / model.samples)
-    score = np.log(free * record.prediction_errors(model, HORIZON)).mean() / 2 + price
-    return _Scored(
-        float(np.nan_to_num(score, nan=np.inf)), np.sqrt(free / variance).max(), predictor
-    )
+def _as_model(run: FreeRun, record: LogRecord) -> Model:
+    """The noises and standard errors are those of least squares, with the likeliest prefilter."""
+    n, search = len(run.A), Search(record.signals._replace(drift=len(record.y)), range(1))
+    order, taps = run.A.shape[1] // n, run.B.shape[1] // len(run.delays)
+    delays = dict(enumerate(run.delays))
+    tried = list[tuple[float, Model]]()
+    for smoothing in (1.0, 3.0, 9.0, 27.0):
+        terms = Equation(list(range(n)), order, True, delays, taps, smoothing)
+        model = estimator.least_squares(record, search, [terms], estimator.Scope())
+        model.theta[:, model.rows[0].columns] = np.hstack([run.A, run.B])
+        # The estimator takes a large model's readings as exact, but a free run must start well.
+        variance = model.innovation_variance
+        process = variance / smoothing ** (2 * order)
+        drift = process / (DRIFT * smoothing) ** 2
+        noise = Noise(variance - 0.7 * process, np.diag(0.7 * process), np.diag(drift))
+        model = replace(model, noise=noise, smoothing=smoothing)
+        tried.append((surprise(model, record), model))
+        if tried[-1][0] > min(cost for cost, _ in tried):
+            break
+    return min(tried, key=lambda each: each[0])[1]
