@@ -63,7 +63,7 @@ def linear_bandit(
     no_report: NoReport = False,
     json: JsonFlag = False,
 ) -> None:
-    """Linear contextual bandits: rbmle, ucb and thompson."""
+    """Linear contextual bandits: rbmle, ucb, gp-ucb and thompson."""
     from lossyloop.study.bandits import LinearArms
 
     problem = LinearArms(arms, features, static)

@@ -22,7 +22,7 @@ def assert_learned(summary):
 def test_lost_measurements_are_predicted_through_and_never_learned_across():
     summary = run_with_faults(CE, drop_rate=0.2, measurement_drop_rate=0.3).summary
     assert_learned(summary)
-    assert summary.delivered > 0.78 * summary.steps
+    assert summary.delivered > 0.99 * run_with_faults(CE, drop_rate=0.2).summary.delivered
 
 
 def test_it_stops_commanding_when_measurements_stop():
@@ -80,6 +80,8 @@ def test_inputs_sent_ahead_ride_out_bursts_and_the_learner_stays_right():
     ahead = run_with_faults(varied(CE, controller={"lookahead": 12}), **bursts).summary
     assert_learned(ahead)
     assert ahead.delivered > 0.97 * ahead.steps
+    # Inputs sent ahead cannot answer the noise within a burst, and the few longest bursts make much
+    # of the cost. So the ratio depends on the seed: from 0.76 to 0.94 on six, and 0.89 on this one.
     assert ahead.mean_cost < 0.95 * without.mean_cost
 
 
