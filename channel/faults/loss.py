@@ -3,7 +3,7 @@
 import numpy as np
 
 from lossyloop.channel.outcome import Context, Fault, PacketOutcome, PacketOutcomes
-from lossyloop.core.problem import loss_chain
+from lossyloop.core.problem import loss_chain, shortest_burst_length
 from lossyloop.core.section import Section
 
 
@@ -18,7 +18,7 @@ class Loss(Fault):
             context.prefix + "mean_burst_length",
         )
         length = section.number(key, low=1) if key in section else None
-        if length and rate < 1 and length < (shortest := rate / (1 - rate)) * (1 - 1e-12):
+        if length and length < (shortest := shortest_burst_length(rate)):
             raise section.expected(
                 key, f"at least {shortest:.4g}, which a drop rate of {rate:g} needs"
             )

@@ -11,6 +11,7 @@ from lossyloop.controller.estimation.posterior import Belief
 from lossyloop.core.arrays import Matrix, Vector
 from lossyloop.core.encoding import Keyed
 from lossyloop.core.layout import Layout
+from lossyloop.core.problem import burst_length
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Estimate(Keyed):
             covariance[np.ix_(row.columns, row.columns)] += own
         return cls(
             model.theta[:, :first], model.theta @ summing, std[:, :first], B_std, noise_std,
-            drop_rate, _burst_length(chain), model.theta, layout, load, model.delays,
+            drop_rate, burst_length(*chain), model.theta, layout, load, model.delays,
             _if_small(covariance),
         )  # fmt: skip
 
@@ -72,17 +73,13 @@ def describe(
         B_std=np.sqrt(np.outer(belief.noise_variance, np.abs(of_B))),
         noise_std=noise_std,
         drop_rate=drop_rate,
-        mean_burst_length=_burst_length(chain),
+        mean_burst_length=burst_length(*chain),
         model=belief.mean,
         layout=layout,
         offset=load,
         delay_steps=[max(layout.memory - layout.history, 0)] * layout.inputs,
         covariance=_if_small(covariance),
     )
-
-
-def _burst_length(chain: tuple[float, float]) -> float | None:
-    return None if chain[0] == chain[1] else 1 / (1 - chain[1])
 
 
 def _if_small(covariance: Matrix) -> Matrix | None:

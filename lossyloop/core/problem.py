@@ -41,6 +41,16 @@ def loss_chain(drop_rate: float, mean_burst_length: float | None = None) -> tupl
     return min(recovery * drop_rate / (1 - drop_rate), 1.0), 1 - recovery
 
 
+def burst_length(after_delivery: float, after_drop: float) -> float | None:
+    """The mean, for a `loss_chain`. None if its drops are independent, or never end."""
+    return None if after_drop in (after_delivery, 1) else 1 / (1 - after_drop)
+
+
+def shortest_burst_length(drop_rate: float) -> float:
+    """The least mean that fits this rate, since a delivery parts each two bursts; less rounding."""
+    return max(1.0, drop_rate / (1 - drop_rate) * (1 - 1e-12)) if drop_rate < 1 else 1.0
+
+
 def plain_problem(
     Q: Matrix, R: Matrix, drop_rate: float, mean_burst_length: float | None = None
 ) -> Problem:

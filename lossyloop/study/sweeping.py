@@ -41,6 +41,7 @@ def sweep(
     *,
     plant: Any = None,
     steps: int | None = None,
+    paper: bool = False,
     vary: Mapping[str, Iterable[Any]] | None = None,
     from_prior: bool = False,
     workers: int | None = None,
@@ -56,13 +57,15 @@ def sweep(
     classes, alone or with options: `("ofulq", {"radius": 1})`. `vary` gives values for other keys,
     such as `{"channel.mean_burst_length": [2, 8]}`. `from_prior` draws each seed's plant from the
     learner's prior. `out` is a folder for the results and the report, in which a stopped sweep
-    resumes; without it nothing is kept. `scheduler` is the address of a Dask cluster.
+    resumes; without it nothing is kept. `scheduler` is the address of a Dask cluster. `paper` runs
+    the published learners as published.
     """
     given = {"by": by, "from_prior": from_prior, "report": report}
     options = Section("", given, given)
     by_run = options.choice("by", ("cell", "run")) == "run"
     from_prior, report = options.flag("from_prior"), options.flag("report")
-    grid = make_grid(read_cases(scenario, plant, steps=steps), learners, drop_rates, seeds, vary)
+    cases = read_cases(scenario, plant, steps=steps, paper=paper)
+    grid = make_grid(cases, learners, drop_rates, seeds, vary)
     trials = Trials(grid, from_prior)
     import pandas
 

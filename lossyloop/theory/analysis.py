@@ -7,7 +7,7 @@ import numpy as np
 from lossyloop.channel.faults.loss import Loss
 from lossyloop.core.arrays import Matrix
 from lossyloop.core.errors import InputError
-from lossyloop.core.problem import Problem
+from lossyloop.core.problem import Problem, burst_length
 from lossyloop.scenario import Scenario, ScenarioLike, load_scenario
 from lossyloop.theory.guarantee import MAX_GUARANTEE_STATES, Box, Guarantee, check_guarantee
 from lossyloop.theory.limits import (
@@ -130,8 +130,7 @@ def _output_feedback_cost(sensing: Sensing, Q: Matrix, problem: Problem, best: O
 
 
 def _mean_burst_length(problem: Problem) -> float | None:
-    again = problem.drop_after_drop
-    return None if again in (problem.drop_after_delivery, 1) else 1 / (1 - again)
+    return burst_length(problem.drop_after_delivery, problem.drop_after_drop)
 
 
 def _guarantee(scenario: Scenario, problem: Problem) -> tuple[Guarantee | None, list[str]]:

@@ -18,7 +18,7 @@ from lossyloop.core.jit import kernel
 from lossyloop.core.layout import Layout
 from lossyloop.core.numerics.linalg import cholesky
 from lossyloop.core.numerics.riccati import solve
-from lossyloop.core.problem import Problem, loss_chain
+from lossyloop.core.problem import Problem, loss_chain, shortest_burst_length
 from lossyloop.theory.limits import burst_limit, drop_limit, spectral_radius
 
 
@@ -98,8 +98,8 @@ def _chain(drop_rate: Any, mean_burst_length: Any) -> tuple[float, float]:
     if mean_burst_length is None:
         return loss_chain(rate)
     length = as_array(mean_burst_length, "mean_burst_length")
-    shortest = max(1.0, rate / (1 - rate)) if rate < 1 else 1.0
-    if length.ndim or length < shortest * (1 - 1e-12):
+    shortest = shortest_burst_length(rate)
+    if length.ndim or length < shortest:
         raise InputError(
             f"mean_burst_length: expected a number of at least {shortest:g} at a drop rate of "
             f"{rate:g}, got {mean_burst_length}"

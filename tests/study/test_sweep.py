@@ -210,6 +210,13 @@ def test_drawn_plants_can_be_stabilised_are_shared_and_can_be_run_again():
     assert last.excess_cost == pytest.approx(alone.excess_cost, rel=1e-9)
 
 
+def test_paper_runs_a_published_learner_as_published():
+    runs = sweep("paper-1", ["ce"], seeds=1, steps=100, paper=True, by="run")
+    alone = simulate("paper-1", learner="ce", steps=100, seed=0, paper=True)
+    assert runs.learner[0] == "ce (paper)"
+    assert runs.excess_cost[0] == pytest.approx(alone.excess_cost, rel=1e-9)
+
+
 def test_memory_does_not_grow_with_ticks_times_seeds():
     def peak(seeds, steps):
         tracemalloc.start()
