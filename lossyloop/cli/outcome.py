@@ -8,6 +8,7 @@ import typer
 from lossyloop.cli.terminal import EXIT_STATUS, print_json, print_table, say
 
 if TYPE_CHECKING:
+    from lossyloop.core.messages import PlantInfo
     from lossyloop.results.summary import Summary
     from lossyloop.scenario import Scenario
 
@@ -23,13 +24,18 @@ def warn_past_limit(scenario: "Scenario") -> None:
         say(f"warning: {why}: no gain is mean-square stable. Running anyway.")
 
 
-def announce_tests(scenario: "Scenario", saved: dict[str, Any] | None) -> None:
-    """Before anything moves, say how far and for how long a blind start may test the plant."""
-    settings, plant = scenario.controller, scenario.plant
+def announce_tests(
+    scenario: "Scenario", saved: dict[str, Any] | None, greeted: "PlantInfo | None" = None
+) -> None:
+    """Before anything moves, say how far and for how long a blind start may test the plant.
+
+    A plant that was started apart has `greeted` the controller with its own limits and period.
+    """
+    settings, plant = scenario.controller, greeted or scenario.plant
     if not settings.starts_blind or (saved and saved.get("mode", "learned") == "learned"):
         return
     limits, ranges = plant.actuation, []
-    for j, signal in enumerate(plant.actuators):
+    for j, signal in enumerate(scenario.plant.actuators):
         safe, reach = limits.safe_input[j], settings.max_test_input[j]
         low, high = max(safe - reach, limits.input_min[j]), min(safe + reach, limits.input_max[j])
         ranges.append(f"{signal.name} from {low:g} to {high:g} {signal.unit}".strip())

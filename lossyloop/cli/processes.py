@@ -3,6 +3,7 @@
 import signal
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -107,8 +108,8 @@ def controller(
         scenario, learner, drop_rate=drop_rate, seed=seed, rate_hz=rate, freeze=freeze
     )
     saved = load_checkpoint(resume) if resume else None
-    announce_tests(loaded, saved)
-    _exit(_serve("controller", Job(loaded, address, out, saved=saved), keys))
+    job = Job(loaded, address, out, saved=saved, announce=partial(announce_tests, loaded))
+    _exit(_serve("controller", job, keys))
 
 
 def _serve(role: str, job: "Job", keys: Path | None) -> "Ending":

@@ -45,6 +45,8 @@ class Job:
     keys: Keys | None = None
     apart: bool = True  # False under the launcher, where all three have one scenario
     interrupt_run: Callable[[], None] = lambda: None  # asks the launcher to act as on Ctrl-C
+    # Gets the saved controller and the plant's description, before anything moves.
+    announce: Callable[[dict[str, Any] | None, PlantInfo], None] = lambda saved, plant: None
 
     def claim(self, run: str, role: str) -> Path:
         self.folder = self.folder or default_folder(run)
@@ -110,6 +112,7 @@ def serve_controller(job: Job, stop: Stop) -> Ending:
                 raise Tripped("the controller had found a fault before it was restarted")
             node = make_controller_node(job.scenario, welcome, saved)
             record_controller(folder, node, welcome, saved)
+            job.announce(saved, welcome.plant)
         except (InputError, Tripped) as error:
             session.leave(Ending.of(error))
             raise

@@ -23,7 +23,9 @@ def test_it_is_controlled_over_curve(commands, tmp_path):
     shared = PLANT.with_suffix(".toml"), "--address", address, "--keys", "keys", "--out", "run"
     started = [commands.start(role, *shared) for role in ("channel", "controller")]
     started.append(commands.start(PLANT, address, 200, "keys", program=[sys.executable]))
-    assert [commands.finish(process).returncode for process in started] == [0, 0, 0]
+    ended = [commands.finish(process) for process in started]
+    assert [process.returncode for process in ended] == [0, 0, 0]
+    assert " from 0 to 10 " in ended[1].stderr  # The test moves have the limits of its hello.
     run = open_run(tmp_path / "run")
     assert run.controller.last_event("end")["rejected"] == {}
     assert replay(run.folder).identical
