@@ -57,7 +57,11 @@ def identify(
         from lossyloop.data.identification.starter import write_scenario
 
         write_scenario(fit, out, drop_rate)
-        say(f"Wrote {out}.")
+        say(f"Wrote {out}. Before it runs a rig, check the keys that its first lines name.")
+        for name, low, high in zip(fit.inputs, fit.input_min, fit.input_max, strict=True):
+            if not low <= 0 <= high:
+                safe = min(low, high, key=abs)
+                say(f"{name} is never 0 in the log, so its safe_input is {safe:.4g}: it stays on.")
 
 
 def _show(fit: "Fit") -> None:

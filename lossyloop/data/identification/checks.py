@@ -95,7 +95,7 @@ def _free_run_doubts(fit: "Fit") -> Iterator[str]:
         return
     quiet = poor & (held.free_run_error < 0.2 * spread)
     if names := ", ".join(np.compress(quiet, fit.states)):
-        yield f"{names} hardly moves in the held-back rows, so judge by the error, not the percent."
+        yield f"{names} moves little in the held-back rows, so judge by the error, not the percent."
     if names := ", ".join(np.compress(poor & ~quiet, fit.states)):
         yield (
             f"The inputs explain little of {names} in the held-back rows. Look for a disturbance, "

@@ -54,7 +54,9 @@ def _gain(value: float, std: float) -> str:
 def _modes(fit: "Fit", unit: str) -> Iterator[str]:
     for time, period in zip(fit.time_constants_s[:8], fit.oscillation_periods_s, strict=False):
         remarks = ["unstable"] * bool(time < 0)
-        remarks += [f"oscillating every {number(period, 3)} {unit}"] * bool(period > 0)
+        if period > 0:  # A pair of poles whose damping is over 0.95 acts as two equal lags.
+            rings = period < 20 * abs(time)
+            remarks.append(f"oscillating every {number(period, 3)} {unit}" if rings else "twice")
         yield f"{number(abs(time), 3)} {unit}" + f" ({', '.join(remarks)})" * bool(remarks)
 
 
