@@ -151,7 +151,6 @@ def arx(log: Log, order: int) -> Simulator:
     return simulate
 
 
-@np.errstate(all="ignore")
 def rivals(log: Log) -> list[Simulator]:
     """N4SID and ARX, each with the settings that best predict the last rows from the others."""
     early, late = log.split()
@@ -162,6 +161,7 @@ def rivals(log: Log) -> list[Simulator]:
     ]
 
 
+@np.errstate(all="ignore")
 def compare(log: Log) -> dict[str, float]:
     early, late = log.split()
     start = time.process_time()

@@ -99,6 +99,25 @@ def test_feedback_is_named_though_the_sensor_is_coarse():
     assert "Feedback" in fit.notes[0]
 
 
+def test_feedback_that_is_a_tick_late_does_not_hide_an_unstable_pole():
+    random, x, last, rows = np.random.default_rng(0), 0.0, 0.0, []
+    for setpoint in random.standard_normal(20).repeat(50):
+        rows.append([y := x + 0.02 * random.standard_normal(), u := 2 * (setpoint - last)])
+        x, last = 1.05 * x + 0.1 * u + 0.02 * random.standard_normal(), y
+    fit = identify(pd.DataFrame(rows, columns=["y", "u"]), "y", "u", time="none", period_s=1)
+    assert "Feedback" in fit.notes[0]
+    assert_allclose(fit.time_constants_s[0], -1 / np.log(1.05), rtol=0.1)
+
+
+def test_a_sine_wave_is_not_taken_for_feedback():
+    u, lags = np.round(50 + 50 * np.sin(np.arange(900) / 48)), np.poly([0.993, 0.95])
+    true = 21 + lfilter([0, 0.6 * lags.sum()], lags, u)
+    y = np.round((true + 0.1 * np.random.default_rng(0).standard_normal(900)) / 0.32) * 0.32
+    fit = identify({"y": y, "u": u}, "y", "u")
+    assert "Feedback" not in " ".join(fit.notes)
+    assert_allclose(fit.dc_gain, [[0.6]], rtol=0.05)
+
+
 def test_a_slow_response_is_not_taken_for_a_drifting_load():
     """Each of two disturbed outputs has a quick mode and a slow one. The rival knows the plant."""
     random = np.random.default_rng(0)

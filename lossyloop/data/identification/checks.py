@@ -68,7 +68,7 @@ def doubts(fit: "Fit", log: Log, trial: Trial) -> Iterator[str]:
     reacts = reactions(fit.predictor.model, LogRecord(trial.y, trial.u)).any(axis=0)
     if names := ", ".join(np.compress(reacts, fit.inputs)):
         yield (
-            f"{names} moves with the readings in its own row. Feedback does that, and with noisy "
+            f"{names} moves with the latest readings. Feedback does that, and with noisy "
             f"sensors it can hide the plant's response and bias the fit: to be sure, {_DITHER}. "
             "If there was no feedback, the input may be logged a row late."
         )
