@@ -20,9 +20,10 @@ def assert_binomial(count, trials, chance):
 
 @pytest.mark.parametrize("rate", [0, 0.01, 0.2, 0.5, 0.9, 1])
 def test_the_delivered_share_is_binomial(rate):
-    summary = run_with_faults(STABLE, drop_rate=rate, steps=20_000).summary
+    steps = 20_000 if rate < 1 else 2000  # A dead link has no spread to average out.
+    summary = run_with_faults(STABLE, drop_rate=rate, steps=steps).summary
     assert summary.status == "completed"
-    assert_binomial(summary.delivered, 20_000, 1 - rate)
+    assert_binomial(summary.delivered, steps, 1 - rate)
 
 
 @pytest.mark.parametrize("rate", [0, 0.1, 0.3])
