@@ -41,25 +41,29 @@ def _without_dither(*arguments: Any, excite: Any = dual.excite) -> Any:
 
 
 ABLATIONS: dict[str, tuple[object, dict[str, Any], tuple[str, ...]]] = {
-    "a Gaussian prior, not the sparse one": (Auto, {"SPARSE": False}, (POOR,)),
-    "no dense kind of plant": (structure, {"DENSE": structure.SAMPLED}, (POOR,)),
-    "an input may have no effect": (structure, {"INSISTENCE": 0}, (POOR,)),
-    "the initial gain is no evidence": (dual, {"TRUNCATIONS": 0}, (POOR,)),
-    "no discount": (dual, {"FORESIGHT": 1e9}, (POOR,)),
-    "no shrinkage to the initial gain": (dual, {"hedge": _blind_to("covariance")}, (POOR, GOOD)),
-    "no holding back while the cost is unsure": (
+    "the sparse prior, leaving a Gaussian one": (Auto, {"SPARSE": False}, (POOR,)),
+    "the prior's allowance for dense plants": (structure, {"DENSE": structure.SAMPLED}, (POOR,)),
+    "the prior that every input has an effect": (structure, {"INSISTENCE": 0}, (POOR,)),
+    "the initial gain as evidence": (dual, {"TRUNCATIONS": 0}, (POOR,)),
+    "the growing horizon": (dual, {"FORESIGHT": 1e9}, (POOR,)),
+    "shrinking the step from the initial gain": (
+        dual,
+        {"hedge": _blind_to("covariance")},
+        (POOR, GOOD),
+    ),
+    "holding back while the cost is unsure": (
         dual,
         {"hedge": _blind_to("uncertainty")},
         (POOR,),
     ),
-    "no dither": (dual, {"excite": _without_dither}, (POOR,)),
-    "no budget for excitation": (dual, {"BUDGET": 1e3}, (POOR,)),
-    "B's uncertainty is not in the price": (dual, {"CAUTION": 0.0}, (POOR, NO_GAIN)),
-    "drops are credited with only their own": (dual, {"DROP_CREDIT": 1.0}, (POOR, GOOD)),
-    "no boost of the gain": (dual, {"BOOST": 0.0}, (POOR,)),
-    "episodes three times as long": (dual, {"EPISODE": 0.3, "MAX_GROWTH": 1e3}, (POOR,)),
-    "the full budget while the noise is a guess": (dual, {"UNTOLD": 0.0}, (UNTOLD,)),
-    "no larger budget without a gain": (dual, {"URGENCY": 1.0}, (NO_GAIN,)),
+    "dither": (dual, {"excite": _without_dither}, (POOR,)),
+    "the limit on what excitation may cost": (dual, {"BUDGET": 1e3}, (POOR,)),
+    "B's uncertainty in the cost of an input": (dual, {"CAUTION": 0.0}, (POOR, NO_GAIN)),
+    "the extra credit for what drops teach": (dual, {"DROP_CREDIT": 1.0}, (POOR, GOOD)),
+    "raising the gain to learn": (dual, {"BOOST": 0.0}, (POOR,)),
+    "two in three of the plans": (dual, {"EPISODE": 0.3, "MAX_GROWTH": 1e3}, (POOR,)),
+    "less excitation while the noise level is a guess": (dual, {"UNTOLD": 0.0}, (UNTOLD,)),
+    "more excitation when there is no gain": (dual, {"URGENCY": 1.0}, (NO_GAIN,)),
 }
 
 
@@ -77,7 +81,7 @@ def mean_costs(start: str, seeds: int) -> Vector:
 
 def main(seeds: int = 8) -> None:
     whole = {start: mean_costs(start, seeds) for start in STARTS}
-    trial.print_row("change", "start", "all plants", "worst plant")
+    trial.print_row("without", "start", "all plants", "worst plant")
     trial.print_row(*["---"] * 4)
     for name, (owner, changes, starts) in ABLATIONS.items():
         for start in starts:

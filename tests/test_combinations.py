@@ -157,3 +157,12 @@ def test_any_mix_of_features_runs_alike_on_every_path_and_replays(seed, tmp_path
         )
         saved = load_checkpoint(tmp_path / "three")
         run_on_every_path(resumed, tmp_path / "resumed", rig=rig, saved=saved)
+
+
+@pytest.mark.processes
+def test_a_controller_that_gives_up_leaves_one_record_on_every_path(tmp_path):
+    dead = {
+        "plant": {"A": 0.5, "B": 0.0, "period_s": 1.0},
+        "controller": {"response_timeout_s": 30},
+    }
+    assert run_on_every_path(load_scenario(dead), tmp_path)["mode"] == "fault"

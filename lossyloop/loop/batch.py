@@ -117,6 +117,8 @@ class Batch:
                 self._plant.rejected["corrupt"] += int(corrupt)
             if self._recording and k:
                 self._record(np.arange(start, start + k), block, outcomes, setpoint, plans[:k])
+            if why in (PLAN_DUE, FILTER_DUE):  # The controller gave up at this measurement.
+                self._channel.record.row(start + k, MEASUREMENTS, 0, 0.0)
         if why == OUT_OF_BOUNDS:
             sensor = first_out_of_bounds(guard, system.output)
             raise violation(self._scenario.plant, guard, sensor, system.output[sensor], start + k)

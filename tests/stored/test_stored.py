@@ -64,3 +64,9 @@ def test_a_new_sweep_has_every_column_of_an_old_one(sweep, commands):
 @pytest.mark.parametrize("sweep", sorted(HERE.glob("format-*/sweep")), ids=lambda p: p.parent.name)
 def test_an_old_sweep_gives_its_report(sweep, tmp_path):
     assert "<svg" in write_report(shutil.copytree(sweep, tmp_path / "sweep")).read_text()
+
+
+def test_a_replay_that_differs_names_the_release_that_recorded_the_run(commands):
+    result = commands.run("replay", HERE / "format-1" / "run")
+    assert result.returncode == 1
+    assert "recorded by lossyloop 0.1.0" in result.stderr
