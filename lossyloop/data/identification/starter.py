@@ -15,6 +15,7 @@ from lossyloop.theory.closed_loop import StateSpace
 from lossyloop.theory.lqr import max_drop_rate, solve_riccati
 
 DROP_RATE = 0.2
+DETUNING = 1.5
 PRIOR_SAMPLES = 250  # a longer log must not outweigh what the loop learns, as rigs change
 
 _HEADING = """\
@@ -92,10 +93,13 @@ def _from_pid(fit: Fit) -> dict[str, Any]:
         raise InputError(
             "no scenario was written, as its PID needs a tick's length; state --period"
         )
-    bias, keys = _first_inputs(fit), ("kp", "ki", "kd", "filter_s")
+    # Several loops pass their excitation on to one another. Those of a calm plant can go slower.
+    is_calm = len(fit.pid) > 1 and all(loop.setpoint_weight == 1 for loop in fit.pid)
+    bias, slower = _first_inputs(fit), DETUNING if is_calm else 1.0
+    divisors = {"kp": slower, "ki": slower**2, "kd": slower, "filter_s": 1.0}
     loops = [
         {"sensor": loop.sensor, "actuator": loop.actuator}
-        | {key: float(f"{loop[key]:.4g}") for key in keys}
+        | {key: float(f"{loop[key] / divisor:.4g}") for key, divisor in divisors.items()}
         | {"setpoint_weight": 0.0}  # A run may start far off, and must not overshoot.
         | {"bias": float(f"{bias[fit.inputs.index(loop.actuator)]:.4g}")}
         for loop in fit.pid
