@@ -38,14 +38,16 @@ IN_MODE = {  # A plant that does not respond keeps the supervisor in the mode th
 
 
 def test_memory_is_flat_over_a_long_run(commands):
+    def run_until(ticks):
+        while (done := commands.ticks()) < ticks:  # in steps, since each wait is limited
+            wait_until(lambda: commands.ticks() >= done + 5000)
+
     full = HISTORY[0]  # The ring of ticks for identification takes its pages as it first fills.
-    launcher = commands.launch("uav", "--learner", "tsde", ticks=TICKS // 10)
-    for tenths in range(1, 11):
-        wait_until(lambda: commands.ticks() >= full * tenths // 10)  # noqa: B023
+    launcher = commands.launch("uav", "--learner", "tsde")
+    run_until(max(full, TICKS // 10))
     processes = [psutil.Process(pid) for pid in (launcher.pid, *commands.pids().values())]
     early = [process.memory_info().rss for process in processes]
-    for tenths in range(1, 11):
-        wait_until(lambda: commands.ticks() >= full + TICKS * tenths // 10)  # noqa: B023
+    run_until(full + TICKS)
     late = [process.memory_info().rss for process in processes]
     launcher.send_signal(signal.SIGINT)
     assert strict_json(commands.finish(launcher).stdout)["steps"] >= TICKS
