@@ -14,7 +14,7 @@ from lossyloop.data.identification.prediction import Predictor
 from lossyloop.data.identification.selection import select
 from lossyloop.theory.dynamics import modes
 
-GLANCE = 1_000  # rows
+GLANCES = (1_000, 2_500)  # rows
 WINDOW = 10_000  # rows; more would seldom change a figure that is shown
 LEAST_ROWS = 10
 REST_STRIDE = 5  # ticks between the readings that stand for a rest
@@ -46,13 +46,15 @@ def _search(log: Log, stop: int) -> Fitted | None:
 
     A glance is enough only if it shows each input's effect, and in open loop.
     """
-    for length in (GLANCE,) * (stop > WINDOW) + (WINDOW, 8 * WINDOW, 64 * WINDOW):
+    for length in GLANCES * (stop > WINDOW) + (WINDOW, 8 * WINDOW, 64 * WINDOW):
         found = _fit(log, rows := _liveliest(log, stop, length), None)
         if length >= stop:
             break
         if found and (abs(modes(found.predictor.model).time_constants) < length / 20).all():
             record = LogRecord(*log.stretch(rows.start, rows.stop))
-            if length > GLANCE or (inputs_act(found.own) and not is_closed_loop(found.own, record)):
+            if length >= WINDOW or (
+                inputs_act(found.own) and not is_closed_loop(found.own, record)
+            ):
                 break
     return found
 
