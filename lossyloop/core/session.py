@@ -23,6 +23,7 @@ from lossyloop.core.stopping import Ending, Stop
 from lossyloop.core.transport.base import IDLE_S, Link
 
 HEARTBEAT_S = 0.2
+GOODBYE_S = 0.02  # between repeats; the answer can be lost as the channel hangs up
 GIVE_UP_S = 30.0  # how long a real-time run waits for a lost peer to come back
 
 
@@ -73,7 +74,7 @@ class Session:
         deadline = self.clock() + wait_s
         self.link.send(goodbye)
         while self.clock() < deadline:
-            if (frame := self.link.receive()) is None:
+            if (frame := self.link.receive(GOODBYE_S)) is None:
                 if self.link.was_cut():
                     return
                 self.link.send(goodbye)
