@@ -171,7 +171,7 @@ class Modeller:
             # The search finds a dead time sooner, and through gaps, but needs more data to be sure.
             found = (
                 None
-                if in_haste or task.status.rows < 64 or not task.status.delivered
+                if in_haste or task.status.rows < 64 or task.status.delivered <= 1  # a dead link
                 else next(self.estimator.fit(task.history), None)
             )
             if found is None or not any(found.delays) or self._judge(found, task)[1] > CAUTIOUS:
