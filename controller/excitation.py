@@ -35,7 +35,7 @@ class Excitation:
 
     def restart(self, delivered: int, least: Vector | float = 0.0) -> None:
         """Begin again with the smallest moves, or with a size that is known to be harmless."""
-        self._delivered, self._chased, self._least = delivered, 0, least
+        self._delivered, self._chased, self._least, self._quiet_from = delivered, 0, least, 0
         self._clocks = np.zeros(len(self.amplitude))  # one for each input
         self._ahead, self._row = np.zeros((0, len(self.amplitude))), 0
 
@@ -73,7 +73,9 @@ class Excitation:
         is_chased = self.is_plainly_unstable or (may_chase and _runs_away(excursion))
         self._chased = (self._chased + elapsed) * is_chased
         self.has_chased |= is_chased
-        pace = 1.0 if is_chased or model else _pace(y, history.setpoint[-1] / config.tolerance)
+        since, setpoint = y[self._quiet_from :], history.setpoint[-1] / config.tolerance
+        early = max(min(len(since) // 3, ramp // 2), 3)  # ticks in which the moves are too small
+        pace = 1.0 if is_chased or model else _pace(since, setpoint, early)
         pace = min(pace, 1.0) if self._is_rig or self._clocks.max() > ramp else pace
         if pace < 0 and self._clocks.max() > ramp + DOUBLING:  # They grow so slowly: just wait.
             pace = 0.0
@@ -81,6 +83,8 @@ class Excitation:
             self._clocks, pace = np.minimum(self._clocks, ramp), -ramp / 30
         self._clocks += pace * elapsed * (np.linalg.norm(unknown, axis=1) > 0.3)
         self._clocks = self._clocks.clip(0)
+        if pace < 0 and not self._clocks.any():  # The swing outlasts the moves: it is the plant's.
+            self._quiet_from = len(y)
         age = int(self._clocks.max())
         look = 2 + (0 if is_chased else age // (10 if age > ramp else 40))
         moderate = top = np.minimum(2 * config.effort, config.span / 4)
@@ -200,12 +204,12 @@ def _has_unstable_mode(y: Matrix) -> bool:
     return bool(is_sure and roughness > unexplained and not is_sudden)
 
 
-def _pace(y: Matrix, setpoint: Vector) -> float:
+def _pace(y: Matrix, setpoint: Vector, early: int) -> float:
     """How fast test moves may grow: faster where a response would show long before it mattered.
 
     They shrink while the outputs move much more than at first, and by much of the way to go.
     """
-    wiggle, early = np.linalg.norm(np.diff(y, 2, axis=0), axis=1), max(len(y) // 3, 3)
+    wiggle = np.linalg.norm(np.diff(y, 2, axis=0), axis=1)
     if len(wiggle) < early + 3:
         return 1.0
     journey, noise = np.median(np.linalg.norm(y[:early] - setpoint, axis=1)), wiggle[:early].mean()

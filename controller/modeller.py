@@ -195,8 +195,9 @@ class Modeller:
         is_due = not old or task.status.alarm or task.status.rows >= estimator.due_at(True)
         if not (history and self._learns and is_due and since < history.end):
             return old
-        onset, self.has_predicted = estimator.onset, False
-        if (model := next(models := estimator.fit(history), None)) is None:
+        onset, start, self.has_predicted = estimator.onset, estimator.start, False
+        models = estimator.fit(history, old.model if old and self.is_complete(old.model) else None)
+        if (model := next(models, None)) is None:
             if (
                 old
                 and not self.was_validated
@@ -228,6 +229,8 @@ class Modeller:
         # Past 1, a standard deviation of the model's error could make its own law unstable.
         if uncertainty < (1 if cautious else math.inf):
             self._adopt(design, task)
+        elif old and onset != estimator.start:  # The newer data alone give no law, so all are kept.
+            estimator.start = start
         return self.design
 
     @np.errstate(all="ignore")

@@ -198,6 +198,8 @@ class ResponseTest:
             self.pulse += 1
         self.was_frozen, self._length = was_frozen, max(6 * self.pulse, 32)
         self.ends_at, self.look = row + model.layout.memory + self._length, max(self.pulse // 2, 2)
+        # A drifting reading can pass for the response to one move, but not to several.
+        self.shows_at = row + model.layout.memory + self._length // 2
 
     def moves(self, row: int) -> Matrix:
         """What to add to the steady input from this row on, in a cycle."""

@@ -259,6 +259,8 @@ class Supervisor:
             frozen = False
         elif test.was_frozen and not frozen:
             share, error = 1.0, 0.0
+        elif history.end < test.shows_at:
+            return None
         if frozen or abs(share) < max(5 * error, 0.1):
             if (history.end < test.ends_at or error > 0.1) and not self._has_timed_out(task):
                 return None
@@ -383,6 +385,9 @@ class Supervisor:
             self._setpoint = history.setpoint[-1]
             self._steady = target = self._target(task, design)
             self._report(task, history, design, target)
+            # With every input at its limit, a stable plant is not hurried to where it must end up.
+            if len(target.shortfalls) == design.layout.inputs and not design.is_unstable:
+                self._steady = design.target(self._setpoint)
             unsettled = self._monitor.onset is not None or target.shortfalls or _is_still(task)
             wait = max(design.recovery_ticks // 4, 4) if unsettled else CALM_TICKS
             next_at = min(next_at, rows + wait)

@@ -61,25 +61,28 @@ class Estimator:
     def window(self, model: Model | None) -> int:
         return max(WINDOW, int(WINDOW / 64 * model.smoothing)) if model else 1 << 20
 
-    def fit(self, history: History) -> Iterator[Model]:
+    def fit(self, history: History, old: Model | None = None) -> Iterator[Model]:
         """The segment's models, the best first. If its newer part is far better fitted, of that.
 
-        It is for data with excitation, which is what lets a short part speak for itself.
+        It is for data with excitation, which is what lets a short part speak for itself. An input
+        that acts in the `old` model is kept in the new.
         """
+        shown = {j: delay for j, delay in enumerate(old.delays) if old.responds[j]} if old else {}
+        scope = self._scope._replace(shown=shown)
         self.fitted_at, start = history.end, max(self.start, history.first)
         # A plant that starts on a stop is not linear until it has left that behind.
         lifted = _last_at_a_stop(history.since(start), first_only=True)
         self.includes_stop = lifted is not None
         if lifted and history.end - lifted >= SHORTEST:
-            others = rank_models(history.record(lifted, self.breaks), self._scope)
+            others = rank_models(history.record(lifted, self.breaks), scope)
             if best := next(others, None):
                 self.start, self.includes_stop = lifted, False
                 return chain([best], others)
-        others = rank_models(history.record(start, self.breaks), self._scope)
+        others = rank_models(history.record(start, self.breaks), scope)
         best, split = next(others, None), self.onset or (start + history.end) // 2
         if min(split - start, history.end - split) >= SHORTEST:
             record = history.record(split, self.breaks)
-            newer = next(rest := rank_models(record, self._scope), None)
+            newer = next(rest := rank_models(record, scope), None)
             gain = _gain(record, best, newer) if newer else -math.inf
             if gain > (CHANGE if self.onset else FAR):
                 self.start, self.onset, best, others = split, None, newer, rest

@@ -5,7 +5,7 @@ Kalman filter that skips lost readings. The one that best predicts many ticks ah
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -31,6 +31,7 @@ class Scope(NamedTuple):
     delays: range = range(MAX_DELAY + 1)
     holds: bool = False  # see `Layout`
     memory: int = 0  # the least that the layout is to have
+    shown: Mapping[int, int] = {}  # the dead time of each input that is known to act
 
 
 class Record:
@@ -162,7 +163,7 @@ def _candidates(record: Record, scope: Scope) -> list[Model]:
             break
         if n * (n + m) * order > MAX_PARAMETERS and order > 1:
             break
-    candidates = [search.pruned(equations) for equations in candidates]
+    candidates = [search.pruned(equations, scope.shown) for equations in candidates]
     candidates = [each for each in candidates if any(equation.delays for equation in each)]
     if not candidates:
         return []
@@ -178,12 +179,14 @@ def _candidates(record: Record, scope: Scope) -> list[Model]:
 def _trimmed(record: Record, model: Model, scope: Scope) -> Model:
     """Without an input's first or last lag, where that could be zero. Gaps blur a dead time."""
     old, lags, rows, values = model.layout, input_columns(model.layout), [], []
-    for theta, row, spread in zip(model.theta, model.rows, model.spreads, strict=True):
-        sure = np.abs(theta[row.columns]) > 2.5 * np.linalg.norm(spread, axis=1)
-        kept = np.ones(len(sure), bool)
-        for own in lags.T:
+    onsets = model.is_clear[:, lags].any(axis=0).argmax(axis=0)
+    for theta, row, clear in zip(model.theta, model.rows, model.is_clear, strict=True):
+        sure, kept = clear[row.columns], np.ones(len(row.columns), bool)
+        for own, onset in zip(lags.T, onsets, strict=True):
             if len(taps := np.flatnonzero(np.isin(row.columns, own))) > 1:
                 kept[taps[[0, -1]]] = sure[taps[[0, -1]]] | ~sure[taps[[1, -2]]]
+            elif len(taps):  # Nor may an unsure effect on this output shorten the dead time.
+                kept[taps] = row.columns[taps] in own[onset:]
         values.append(np.linalg.lstsq(row.root[:, kept], row.root @ theta[row.columns], 0)[0])
         rows.append(Row(row.columns[kept], np.array(np.linalg.qr(row.root[:, kept], "r")), row.std))
     used = np.concatenate([row.columns for row in rows])

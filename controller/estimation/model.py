@@ -68,12 +68,17 @@ class Model:
         """For each input, whether the data have shown an effect."""
         return np.array(self.input_lags.any(axis=(0, 1)))
 
-    def unexplored(self, unit: Vector) -> Matrix:
-        """An orthonormal basis of the inputs that have no effect, with each input in this unit."""
-        lags, std = input_columns(self.layout), np.zeros(self.theta.shape)
+    @cached_property
+    def is_clear(self) -> NDArray[np.bool_]:
+        """For each entry of θ, whether it is too far from zero for chance."""
+        std = np.zeros(self.theta.shape)
         for i, (row, spread) in enumerate(zip(self.rows, self.spreads, strict=True)):
             std[i, row.columns] = np.linalg.norm(spread, axis=1)
-        is_clear = (np.abs(self.theta) > 2.5 * std)[:, lags].any(axis=1)
+        return np.abs(self.theta) > 2.5 * std
+
+    def unexplored(self, unit: Vector) -> Matrix:
+        """An orthonormal basis of the inputs that have no effect, with each input in this unit."""
+        is_clear = self.is_clear[:, input_columns(self.layout)].any(axis=1)
         # Several lags may be unsure one by one and yet sure together.
         effect = self.input_lags.sum(axis=0) * unit * (is_clear | ~is_clear.any(axis=0))
         effect = effect / (np.linalg.norm(effect, axis=1, keepdims=True) + 1e-300)

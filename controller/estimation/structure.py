@@ -7,6 +7,7 @@ compared by the Bayesian information criterion.
 """
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -208,8 +209,11 @@ class Search:
             equation = min(equation, other, key=lambda equation: equation.criterion)
         return equation
 
-    def pruned(self, equations: list[Equation]) -> list[Equation]:
-        """Without the inputs whose effect, in every structure so far, could have been chance."""
+    def pruned(self, equations: list[Equation], shown: Mapping[int, int]) -> list[Equation]:
+        """Without the inputs whose effect, in every structure so far, could have been chance.
+
+        One that has `shown` its effect before is kept, at that dead time, if any other acts.
+        """
         with np.errstate(invalid="ignore"):
             evidence = (self._without - self._with) / (1 + 12 / self._signals.y.shape[1])
         acts = (evidence > SIGNIFICANT).any(axis=0) & (evidence > SIGNIFICANT / 2)
@@ -217,6 +221,7 @@ class Search:
         # An input that acts on one output may act weakly on the others that move. To fit that as
         # zero would bias the rest, and would hide how unsure it is.
         first = {j: min(d[j] for d in found if j in d) for delays in found for j in delays}
+        first = {**shown, **first} if first else first
         return [
             equation._replace(delays=first | delays if delays or equation.coupled else delays)
             for equation, delays in zip(equations, found, strict=True)

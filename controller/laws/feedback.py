@@ -19,7 +19,7 @@ from lossyloop.core.numerics.riccati import solve
 MAX_ANALYSED = 12  # outputs; a larger loop's frequency response takes too long
 MAX_PLANNED = 50  # entries of a state that is mostly past inputs; see `Design.is_long`
 MAX_DROP_RATE = 0.9  # a law for a dead link would be no use once it is back
-NOISE_SHARE, NOISE_COST = 0.06, 0.06**2  # what load rejection may add to the cost: a share, a sum
+NOISE_SHARE, NOISE_COST = 0.04, 0.06**2  # what load rejection may add to the cost: a share, a sum
 LOAD_TICKS = 10.0  # the least time constant of the load's estimate
 
 

@@ -123,7 +123,8 @@ class _Forecast:
 
 
 def _input_rows(forecast: _Forecast, actuators: Actuators, move: Vector) -> Iterator[Rows]:
-    ticks, m = np.append(forecast.knots, forecast.last), len(move)
+    # Only at the knots: past the last, a saturated plant needs a correction that goes on changing.
+    ticks, m = forecast.knots, len(move)
     commands = forecast.signals(ticks)[0][:, -m:]
     for i, (low, high) in enumerate(zip(actuators.input_min, actuators.input_max, strict=True)):
         yield from _rows(forecast, commands[:, i], low, high, INPUT_GIVE)

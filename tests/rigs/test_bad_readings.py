@@ -103,6 +103,19 @@ def test_a_plant_that_stops_responding_trips_before_it_runs_away(fault, words, s
     assert rig.u[-1] == 0
 
 
+@pytest.mark.parametrize("seed", range(3, 12))
+def test_a_reading_that_is_still_falling_is_not_taken_for_a_response(seed):
+    rig = Heater(seed, loose_from(300, np.random.default_rng(seed)))
+    assert "come loose" in lossyloop.simulate(heating(600, **PI), plant=rig, seed=seed).reason
+
+
+@pytest.mark.parametrize("load", [70, 150, 400])
+def test_under_a_load_that_is_too_heavy_the_input_goes_to_its_limit_and_stays(load):
+    rig = Heater(drive=lambda tick, u: u - load * (tick >= 500))
+    lossyloop.simulate(heating(520), plant=rig, drop_rate=0)
+    assert rig.u[505:515] == pytest.approx([100] * 10, abs=0.01)
+
+
 @STARTS
 def test_a_heater_with_no_power_trips(start):
     rig = Heater(drive=lambda tick, u: u * (tick >= 1500))

@@ -77,7 +77,7 @@ def test_two_heaters_sampled_fast_are_both_held(seed):
         "input_min": 0, "input_max": 100,
     }  # fmt: skip
     run = trace(scenario(plant, [43, 37], cost={"max_error": 1, "max_input": 30}), seed)
-    assert run.error.max() < 4
+    assert run.error.max() < 2.5
     assert np.abs(run.error[-500:]).max() < 1
     assert not run.says("unreachable")
 
