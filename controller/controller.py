@@ -296,9 +296,8 @@ class Controller(Scheduler):
         """What has been learned, as plain values that `restore` takes."""
         model = self.design.model if self.design and self.design.model.is_identified else None
         gain = self._review.gain if self._review and self.design else self.gain
-        return saved.write(
-            self.config, self._stated, self.mode, self.memory, self._loops, gain, model
-        )
+        mode = self._review.resumes_in if self._review else self.mode
+        return saved.write(self.config, self._stated, mode, self.memory, self._loops, gain, model)
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Carry on from a `state`, in a controller that has not yet taken a step."""

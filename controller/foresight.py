@@ -18,7 +18,6 @@ from lossyloop.controller.supervisor import Mode, Orders, Review
 from lossyloop.core.layout import Layout
 from lossyloop.core.problem import stationary_drop_rate
 
-MATURE = 20  # samples for each unknown, before the recursive estimate may overrule a gain
 MAX_SIGNALS = 32  # sensors and actuators together; a larger plant's inputs are only clipped
 
 
@@ -97,7 +96,8 @@ class Foreseer:
     def _of_belief(self, task: Task, review: Review) -> Foresight | None:
         """For a plain gain on a fully measured plant."""
         belief, layout = task.belief, self._stated
-        if review.design or review.law or belief is None or belief.samples < MATURE * self._unknown:
+        needed = recursive.MATURE * self._unknown
+        if review.design or review.law or belief is None or belief.samples < needed:
             return None
         (n, m), model = layout[:2], recursive.mean_model(belief, layout)
         law = Law(np.pad(self._gain, [(0, 0), (0, n)]), np.zeros((m, n)), np.zeros(m))

@@ -20,6 +20,7 @@ from lossyloop.core.layout import Layout
 
 CREDIBLE, CAUTIOUS = 0.2, 0.5  # the most `ClosedLoop.uncertainty` for a learned law, a cautious one
 HELD_OUT = 4.0  # a model may predict new data so many times worse than one that was fitted to them
+TRIAL = 20  # ticks
 
 
 class Modeller:
@@ -44,6 +45,7 @@ class Modeller:
         self.relearn_from: int | None = None  # the row at which the recursive estimate starts anew
         self._was_refuted, self._changed_row = False, 0
         self._tested_at, self._chain = 0, (0.0, 0.0)
+        self.trial_ends_at = 0  # a row; see `is_on_trial`
 
     @property
     def layout(self) -> Layout:
@@ -74,7 +76,7 @@ class Modeller:
         """At each review: of a surprise, a change in the link, or a load to be estimated."""
         status, estimator, settings = task.status, self.estimator, self._config.settings
         self._live = self.design
-        if status.alarm and status.cusum > 0 and self.was_validated:
+        if status.alarm and status.cusum > 0 and self.was_validated and not self.is_on_trial(task):
             stale = (
                 estimator.onset is None or status.onset > 2 * estimator.fitted_at - estimator.onset
             )
@@ -111,6 +113,8 @@ class Modeller:
     def due_at(self, task: Task, in_haste: bool) -> int:
         """The row of the next review that is wanted for the model's sake."""
         rows = int(task.status.rows)
+        if self.is_on_trial(task):
+            return rows + 1 + (rows - self.trial_ends_at + TRIAL) // 4
         if self.is_recursive and not self.design:
             if in_haste:
                 return rows + max(self._unknown - int(task.status.samples), 1)
@@ -130,14 +134,24 @@ class Modeller:
     def is_determined(self, task: Task) -> bool:
         """Whether the recursive estimate has as many samples as it has unknowns."""
         self.was_validated = bool(task.status.samples >= self._unknown)
+        if self._config.settings.starts_blind:
+            self._changed_row, self.trial_ends_at = task.status.rows, task.status.rows + TRIAL
         return self.was_validated
+
+    def is_on_trial(self, task: Task) -> bool:
+        """Whether a model has only just taken over from a blind start, with no time to validate it.
+
+        It is checked every few ticks, and a surprise is put down to it, not to a load or a glitch.
+        """
+        return bool(task.status.rows < self.trial_ends_at)
 
     def is_refuted(self, task: Task) -> bool:
         """Test the recursive estimate. If it only has a new θ to learn, it starts anew."""
         status, history, belief = task.status, task.history, task.belief
         if not (self.is_recursive and self._adapts and belief and history):
             return False
-        if status.rows < 1.5 * self._tested_at and self.was_validated and not status.alarm:
+        is_watched = status.alarm or self.is_on_trial(task)
+        if status.rows < 1.5 * self._tested_at and self.was_validated and not is_watched:
             return False
         self._tested_at = status.rows
         parts = [history, history.since(status.onset)] if status.alarm else [history]
@@ -147,7 +161,7 @@ class Modeller:
             return False
         row = recursive.find_change(history, self._stated, belief.mean, bool(status.constant))
         # One change hard upon another is a model of the wrong form.
-        if row is not None and row > self._changed_row + 20 * self._stated.columns:
+        if row is not None and row > self._changed_row + recursive.MATURE * self._stated.columns:
             self._changed_row = row
             self.relearn_from, self._tested_at = row, 0
             self._note_change(task, row)
@@ -162,6 +176,8 @@ class Modeller:
 
         It is sure sooner than a search can be, so it is also tried on a rig that is running away.
         """
+        if in_haste:
+            self.trial_ends_at = task.status.rows + TRIAL
         if in_haste and task.status.learns and not self._was_refuted:
             self.is_recursive = self.was_validated = True
         if self.is_recursive and task.belief and task.history and not self.is_refuted(task):
@@ -193,6 +209,7 @@ class Modeller:
         history, estimator, old = task.history, self.estimator, self.design
         since = estimator.fitted_at
         is_due = not old or task.status.alarm or task.status.rows >= estimator.due_at(True)
+        is_due = is_due or self.is_on_trial(task)
         if not (history and self._learns and is_due and since < history.end):
             return old
         onset, start, self.has_predicted = estimator.onset, estimator.start, False

@@ -17,9 +17,8 @@ from lossyloop.core.arrays import Matrix, Vector
 
 TROUBLE = 5.0, 0.03  # an error counts if it is so many times the noise, and this share of the most
 ABNORMAL = 3.0  # times the variance that the model expects of its innovations
-SHIFT = (
-    0.25  # of an input's span: a load of this size is suspect, and so is half with a still sensor
-)
+SHIFT = 0.25  # of an input's span: such a load is suspect, and so is half with a still sensor
+RECALL = 512  # ticks that show how long a sensor's reading usually stays the same
 CLEAR = 15.0  # standard deviations, by which a response test should move its output
 
 
@@ -128,13 +127,10 @@ class Monitor:
         shifts = np.array([driven - usual, free.at(load, setpoint)[n:] - usual]) / reach
         shift = np.abs(shifts).min(axis=0) * (shifts[0] * shifts[1] > 0)
         j, still = int(shift.argmax()), sensors["repeats"] >= max(FROZEN, len(lately.y))
-        noisy = design.model.innovation_variance > 9 * sensors["resolution"] ** 2
-        if still.any():  # A sensor that freezes stops at once. A noiseless plant creeps to rest.
-            steps = np.nan_to_num(np.diff(history.y, axis=0, prepend=history.y[:1]))
-            last = steps[-1 - (steps[::-1] != 0).argmax(axis=0), np.arange(n)]
-            noisy &= last**2 > 1e-9 * design.model.innovation_variance
-        is_new = self.tested != setpoint.tobytes()
-        if (frozen := still & (noisy * is_new | (shift[j] > SHIFT / 2))).any():
+        is_new, frozen = self.tested != setpoint.tobytes(), still & (shift[j] > SHIFT / 2)
+        for i in np.flatnonzero(still & is_new).tolist():
+            frozen[i] |= _has_lost_its_noise(history.y[-sensors["repeats"][i] - RECALL :, i])
+        if frozen.any():
             i = int(frozen.argmax())
         elif not self._persists(history, design):
             return None
@@ -144,9 +140,11 @@ class Monitor:
             i, j, _ = target.shortfalls[0]
         else:
             return None
-        # An unstable plant cannot be tested in open loop; but nor would it lie still at a limit.
+        # An unstable plant is tested only if its loop is open anyway: with no reading that moves,
+        # or lying level with its input at a limit.
         if design.is_unstable and not (
-            self._is_parked(history, design, j) and self._is_level(history, design)
+            frozen.all()
+            or (self._is_parked(history, design, j) and self._is_level(history, design))
         ):
             return None
         self.tested = setpoint.tobytes()
@@ -224,6 +222,19 @@ class ResponseTest:
         energy = float(expected @ expected) + 1e-300
         share = float(seen @ expected) / energy
         return share, max(float(np.std(seen - share * expected)), 1.0) / math.sqrt(energy)
+
+
+def _has_lost_its_noise(readings: Vector) -> bool:
+    """Whether a reading that used to flicker has been still for four times as long as ever."""
+    steps = np.diff(readings[np.isfinite(readings)])
+    ticks = np.flatnonzero(steps)
+    moves, stays = steps[ticks], np.diff(ticks, append=len(steps))
+    if (moves[1:] * moves[:-1] < 0).sum() < 2 * FROZEN:
+        return False
+    is_sudden = abs(moves[-1]) > 1e-5 * np.median(
+        np.abs(moves)
+    )  # A noiseless plant creeps to rest.
+    return bool(is_sudden and stays[-1] > 4 * stays[:-1].max())
 
 
 def runs_the_wrong_way(loops: Records, design: Design) -> bool:

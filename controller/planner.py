@@ -1,5 +1,6 @@
 """Asks the learner for its gain, in terms of whichever model is in use."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,8 +76,11 @@ class Planner:
             status.seen - 1, state, belief, problem, self.gain.copy(), status.episode_ticks
         )
         plan = _checked(self.learner.plan(now), self.gain.shape)
-        if design and checked and not _is_near_optimal(design, plan.gain):
-            plan = plan._replace(gain=design.gain)
+        if design and checked:
+            # The belief stands still until the next model, so the episodes double in length.
+            plan = plan._replace(max_ticks=max(plan.max_ticks, 2 * status.episode_ticks))
+            if not _is_near_optimal(design, plan.gain):
+                plan = plan._replace(gain=design.gain)
         self.gain = plan.gain
         return plan
 
@@ -94,6 +98,6 @@ def _checked(plan: Plan, shape: tuple[int, ...]) -> Plan:
     if gain.shape != shape or not (dither is None or dither.shape[1:] == shape[:1]):
         m, N = shape
         raise InputError(f"a plan needs a {m}×{N} gain, and rows of {m} for its dither")
-    if not np.isfinite(np.vdot(gain, gain) + (0 if dither is None else np.vdot(dither, dither))):
+    if not math.isfinite(np.vdot(gain, gain) + (0 if dither is None else np.vdot(dither, dither))):
         raise InputError("a plan needs a finite gain and dither")
     return plan if gain is plan.gain and dither is plan.dither else Plan(gain, *plan[1:4], dither)

@@ -13,7 +13,7 @@ from lossyloop.controller.estimation.history import History
 from lossyloop.controller.estimation.losses import estimate_chain
 from lossyloop.controller.estimation.observer import state_noise, vague_covariance
 from lossyloop.controller.estimation.posterior import Belief, absorb
-from lossyloop.controller.estimation.recursive import TESTED_TICKS, new_posterior, samples
+from lossyloop.controller.estimation.recursive import MATURE, TESTED_TICKS, new_posterior, samples
 from lossyloop.controller.filtering import Filtering
 from lossyloop.controller.foresight import Foreseer, Foresight
 from lossyloop.controller.laws.feedback import Design, Law
@@ -171,7 +171,8 @@ class Scheduler:
             self._begin(plan, review.law if review else None)
         if self._predicts_recursively:
             self._predict_by(belief or self._posterior.belief(int(self._status["samples"])))
-        self.memory = self._filtering.install(self.memory, foresight)
+        if foresight is not self._filtering.foresight:
+            self.memory = self._filtering.install(self.memory, foresight)
         self.plans += 1
 
     def _begin(self, plan: Plan, law: Law | None) -> None:
@@ -224,10 +225,9 @@ class Scheduler:
         screens = not testing and (
             self.settings.supervised or (self.settings.adapt and bool(review.design))
         )
-        young = modeller.is_recursive * max(20 * self._stated.columns - status["samples"], 0)
-        status["screens_from"] = (
-            max(status["rows"] * bool(young) + young, 8) if screens else FOREVER
-        )
+        young = modeller.is_recursive * max(MATURE * self._stated.columns - status["samples"], 0)
+        first = max(status["rows"] * bool(young) + young, 8, modeller.trial_ends_at)
+        status["screens_from"] = first if screens else FOREVER
         self._predicts_recursively = modeller.is_recursive and not (review.design or testing)
         learned = review.design is not None and review.mode is Mode.LEARNED
         status["delivery"] = review.design.delivery if review.design and learned else 0.0

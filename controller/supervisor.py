@@ -89,6 +89,7 @@ class Review(NamedTuple):
     gain: Matrix  # the learner's, for a checkpoint
     notes: list[str]
     relearn_from: int | None  # see `Modeller`
+    resumes_in: Mode  # after a restart: the mode, or the one that a response test interrupted
 
 
 class Supervisor:
@@ -99,8 +100,10 @@ class Supervisor:
         self._config, self.modeller, self.planner, self._loops = config, modeller, planner, loops
         self._excitation, self._monitor = Excitation(config), Monitor(config)
         self._test: ResponseTest | None = None
+        self._mode_before = Mode.COMMISSIONING
         self._known: Model | None = None  # what commissioning has found so far
         self._centre = config.safe_input  # of the test moves
+        self._bounds = config.input_limits  # on a learner's inputs
         self._entered, self._setbacks = (0, 0), 0  # the row, and the count of deliveries
         self._notes: dict[object, str] = {}
         self._timeout = settings.response_ticks(config.period_s)
@@ -154,7 +157,8 @@ class Supervisor:
         while self._settings.supervised and self.mode in looks:  # Each mode has one look.
             if (event := looks.pop(self.mode)(task, task.history)) is None:
                 break
-            self.mode, self._entered = TRANSITIONS[self.mode, event], _clock(task)
+            self._mode_before, self._entered = self.mode, _clock(task)
+            self.mode = TRANSITIONS[self.mode, event]
             self.reason = self._notes.get(Mode.FAULT, event.value)
             self._monitor.onset, harmless = None, np.abs(task.history.before[-64:] - self._centre)
             self._excitation.restart(task.status.delivered, np.median(harmless, axis=0))
@@ -214,20 +218,20 @@ class Supervisor:
         is_proven = bool(self._settings.pid) and not self._setbacks
         if ready and not (is_proven and runs_the_wrong_way(self._loops, design)):
             return Event.VALIDATED
-        return Event.STUCK if not is_far and self._is_stuck(task, history) else self._wait(task)
+        if not is_far and self._is_stuck(task, history, self._target(task, design)):
+            return Event.STUCK
+        return self._wait(task)
 
     def _learned(self, task: Task, history: History) -> Event | None:
         modeller, monitor, design = self.modeller, self._monitor, self.modeller.design
-        if (
-            design
-            and not self._settings.freeze
-            and monitor.is_astray(history, design, self._target(task, design), modeller.load(task))
-        ):
-            self._setbacks += 1
-            modeller.is_validated = False
-            return Event.WORSE
-        if self._is_stuck(task, history):
-            return Event.STUCK
+        if design and (monitor.onset is not None or _is_still(task)):
+            target, load = self._target(task, design), modeller.load(task)
+            if not self._settings.freeze and monitor.is_astray(history, design, target, load):
+                self._setbacks += 1
+                modeller.is_validated = False
+                return Event.WORSE
+            if self._is_stuck(task, history, target):
+                return Event.STUCK
         if modeller.is_refuted(task):
             return Event.WORSE
         if design and monitor.is_worse(history, task.status, design):
@@ -241,9 +245,9 @@ class Supervisor:
         modeller.improve(task)
         return None
 
-    def _is_stuck(self, task: Task, history: History) -> bool:
+    def _is_stuck(self, task: Task, history: History, target: Target) -> bool:
         if (design := self.modeller.design) and task.sensors is not None:
-            target, load = self._target(task, design), self.modeller.load(task)
+            load = self.modeller.load(task)
             self._test = self._monitor.suspect(history, design, target, load, task.sensors)
         return self._test is not None
 
@@ -349,8 +353,8 @@ class Supervisor:
         data, setpoint = history.since(self.modeller.estimator.start), history.setpoint[-1]
         target = self._target(task, design) if design.is_unstable else design.target(setpoint)
         law = design.law(design.gain, target)
-        if self._excitation.has_chased:  # Holding back would lose the plant.
-            return law, limits
+        if self._excitation.has_chased:  # Holding back for long would lose the plant.
+            return law, self._trial_bounds(task, history)
         shown = data.before[: max(len(data.y) - design.response_ticks, len(data.y) // 2)]
         reach = np.abs(shown - self._centre).max(axis=0, initial=0)
         # The input's range narrows while the error is at its worst, if the plant calms by itself.
@@ -400,14 +404,30 @@ class Supervisor:
             if blind and not self._settings.freeze and (plan is None or plan.dither is None):
                 dither, wait = self._excitation.test_moves(history, task.status.delivered, None)
                 plan, next_at = (plan or self._plan(task))._replace(dither=dither), rows + wait
-        return Orders(plan, self._review(law, False, self._config.input_limits, next_at))
+        self._bounds = self._trial_bounds(task, history)
+        return Orders(plan, self._review(law, False, self._bounds, next_at))
+
+    def _trial_bounds(self, task: Task, history: History) -> Matrix:
+        """A law that sees no effect raises its input steeply, but the effect may only be late.
+
+        So on trial it has a trust region, which doubles each tick: about the inputs so far, or
+        those that cost as much as the error.
+        """
+        config = self._config
+        if not self.modeller.is_on_trial(task):
+            return config.input_limits
+        ticks = self.modeller.due_at(task, True) - history.end
+        error = np.fmax.reduce(np.abs(history.y - history.setpoint) / config.tolerance, axis=None)
+        tried = np.abs(history.before - self._centre).max(axis=0)
+        reach = TRUST_REGION**ticks * np.fmax(tried, error * config.effort)
+        return np.clip([self._centre - reach, self._centre + reach], *config.input_limits)
 
     def _next_episode(self, task: Task) -> Orders:
         plan, design = self._plan(task), self.modeller.design
         if design is None:
             return Orders(plan)
-        law, limits = design.law(plan.gain, self._steady), self._config.input_limits
-        return Orders(plan, self._review(law, False, limits, task.status.review_at))
+        law = design.law(plan.gain, self._steady)
+        return Orders(plan, self._review(law, False, self._bounds, task.status.review_at))
 
     def _plan(self, task: Task) -> Plan:
         planner, design = self.planner, self.modeller.design
@@ -459,9 +479,10 @@ class Supervisor:
     def _review(self, law: Law | None, pid_acts: bool, bounds: Matrix, next_at: int) -> Review:
         relearn_from, self.modeller.relearn_from = self.modeller.relearn_from, None
         told = [*self._notes.values(), *self.modeller.notes]
+        is_tested = self._test is not None and self.mode != Mode.FAULT
         return Review(
             self.mode, self.reason, self.modeller.design, law, pid_acts, bounds, next_at,
-            self.planner.gain, told, relearn_from,
+            self.planner.gain, told, relearn_from, self._mode_before if is_tested else self.mode,
         )  # fmt: skip
 
 

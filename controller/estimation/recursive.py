@@ -25,6 +25,7 @@ from lossyloop.core.layout import Layout
 
 SIGMAS = 4.5  # how unlikely a result must be by chance, as a normal deviate
 TESTED_TICKS = 512
+MATURE = 20  # samples for each unknown, before the estimate is relied on
 
 
 def new_posterior(config: Configuration, layout: Layout, changed: bool = False) -> Posterior:

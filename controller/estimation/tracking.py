@@ -10,7 +10,7 @@ from lossyloop.core.jit import tick_kernel
 
 LOAD_RATE = 0.02  # the share of an innovation that is put down to the load, if readings are exact
 ALLOWANCE, ALARM = 1.25, 50.0  # of the CUSUM: the variance that it lets pass, and its threshold
-FADING, GAIN_ALARM = 0.99, 4.0  # of the score test for a change of gain; in standard deviations
+FADING, GAIN_ALARM = 0.99, 4.5  # of the score test for a change of gain; in standard deviations
 FROZEN = 12  # equal readings in a row, which a noisy sensor never gives
 
 

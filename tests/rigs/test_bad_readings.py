@@ -103,6 +103,34 @@ def test_a_plant_that_stops_responding_trips_before_it_runs_away(fault, words, s
     assert rig.u[-1] == 0
 
 
+@pytest.mark.parametrize("name", ["maglev", "ball_beam"])
+def test_a_sensor_whose_noise_is_only_one_step_is_seen_to_freeze_on_an_unstable_plant_too(name):
+    class Freezing(RIGS[name]):
+        def read(self):
+            return sense(len(self.applied), super().read())
+
+    sense, rig = frozen_from(600), Freezing(1)
+    loops = {"controller": {"pid": rig.pid().loops(1.0)}}
+    summary = lossyloop.simulate(rig.scenario() | loops, plant=rig, steps=750)
+    assert "seems to have frozen" in summary.reason
+
+
+def test_a_controller_saved_during_a_response_test_keeps_its_model_and_still_trips(tmp_path):
+    def dead_from(at):
+        return Heater(drive=lambda tick, u: u * (tick < at))
+
+    lossyloop.simulate(heating(), plant=dead_from(500), out=tmp_path / "whole")
+    *_, test, _ = lossyloop.open_run(tmp_path / "whole").controller.events("mode")
+    first = lossyloop.simulate(
+        heating(test["tick"] + 3), plant=dead_from(500), out=tmp_path / "run"
+    )
+    assert first.mode == "commissioning"
+    later = lossyloop.simulate(heating(300), plant=Heater(), resume=tmp_path / "run", freeze=True)
+    assert np.array_equal(later.estimate.model, first.estimate.model)
+    later = lossyloop.simulate(heating(300), plant=dead_from(0), resume=tmp_path / "run")
+    assert "no longer responds" in later.reason
+
+
 @pytest.mark.parametrize("seed", range(3, 12))
 def test_a_reading_that_is_still_falling_is_not_taken_for_a_response(seed):
     rig = Heater(seed, loose_from(300, np.random.default_rng(seed)))

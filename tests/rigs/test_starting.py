@@ -7,7 +7,7 @@ import lossyloop
 from benchmarks.lab.rigs import RIGS
 from benchmarks.lab.trial import trial
 from lossyloop.controller.learners import NAMES, built_in
-from tests.rigs.runs import Heater, heating, scenario, trace
+from tests.rigs.runs import CART, Heater, heating, scenario, trace
 
 SUPERVISED = [name for name in NAMES if built_in(name).SUPERVISED]
 DELAYED = {"A": 0.9, "B": 1, "noise_std": 0.01, "delay_steps": 3, "on_drop": "hold"}
@@ -166,6 +166,12 @@ def test_the_bounds_of_the_search_are_printed_first(commands):
     assert "500 s" in printed
 
 
+def test_a_model_that_stands_still_is_seldom_planned_on_again():
+    run = trace(lossyloop.load_scenario("tclab-model").replace({"run.steps": 3000}))
+    assert run.summary.mode == "learned"
+    assert run.controller.plans < 200
+
+
 def test_a_plant_that_falls_too_fast_ends_with_advice():
     summary = trial(RIGS["maglev"], "blind", 0).summary
     assert summary.status == "tripped"
@@ -233,3 +239,18 @@ def test_an_unstable_plant_is_caught_early_even_if_it_oscillates(A):
     runs = [trace(plant, seed) for seed in range(15)]
     assert all(run.summary.status == "completed" for run in runs)
     assert np.median([np.abs(run.error).max() for run in runs]) < 100
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [
+        CART | {"delay_steps": 2},
+        CART | {"C": [[1, 0]], "sensor_noise_std": 0.05},
+        {"A": 1.1, "B": 1, "noise_std": 0.1, "delay_steps": 2},
+    ],
+    ids=["late cart", "hidden speed", "late and unstable"],
+)
+def test_a_plant_that_is_chased_is_not_thrown_by_a_model_of_the_wrong_form(plant):
+    peaks = [np.abs(trace(scenario(plant, steps=200), seed).error).max() for seed in range(12)]
+    assert np.median(peaks) < 60
+    assert max(peaks) < 5000
