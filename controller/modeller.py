@@ -246,6 +246,8 @@ class Modeller:
         # Past 1, a standard deviation of the model's error could make its own law unstable.
         if uncertainty < (1 if cautious else math.inf):
             self._adopt(design, task)
+        elif cautious and not (self.has_predicted or self.was_validated):
+            self.design = None  # The old law is wrong, and there is none to take its place.
         elif old and onset != estimator.start:  # The newer data alone give no law, so all are kept.
             estimator.start = start
         return self.design
