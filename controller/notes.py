@@ -16,8 +16,8 @@ from lossyloop.core.arrays import Vector
 GIVE_A_LAW = "give a [[controller.pid]] or an initial_gain that holds it meanwhile"
 RUNAWAY = f"the plant runs away faster than it can be learned; {GIVE_A_LAW}"
 WRONG_SIGN = (
-    "the PID drives the plant away from its setpoint, so its sign seems wrong; kp, ki and kd are "
-    "negative where more input lowers the output"
+    "the plant runs away from its setpoint under the PID: its sign seems wrong, or it is too weak "
+    "for an unstable plant; kp, ki and kd are negative where more input lowers the output"
 )
 OUTDATED = (
     "the frozen law does worse than its model said, so the plant seems to have changed; resume "

@@ -51,8 +51,12 @@ def track(state: State, y: Vector, applied: Vector, live: bool) -> bool:
     for i in range(n):
         sensor, error = state.sensors[i], y[i] - estimate[i]
         variance = P[i, i] + sensor.noise if status.kalman else sensor.variance
-        was_suspect = sensor.set_aside > 0
-        if math.isnan(error) or (live and not _accept(state, i, y[i], error, variance)):
+        is_jump = sensor.set_aside > 0 and error * error > OUTLIER**2 * variance
+        # After a jump, what is new is the change since the reading that was set aside.
+        news = (
+            error - (sensor.suspects[sensor.set_aside - 1] - sensor.reading) if is_jump else error
+        )
+        if math.isnan(error) or (live and not _accept(state, i, y[i], error, news, variance)):
             sensor.reading, whole = estimate[i], False
             continue
         sensor.reading = y[i]
@@ -60,12 +64,16 @@ def track(state: State, y: Vector, applied: Vector, live: bool) -> bool:
         if not (status.constant or variance == 0):
             status.score += error * sensor.drive / variance
             status.information += sensor.drive**2 / variance
+        if is_jump and abs(news) < abs(error) / 8:  # To a new level, so it is no load.
+            for lag in range(status.history + 1):
+                estimate[lag * n + i] += error
+            continue
         if not status.kalman:
             estimate[i] = y[i]
             estimate[len(estimate) - n + i] += LOAD_RATE * error * (sensor.variance > 0)
             estimate[len(estimate) - n + i] *= status.constant
             continue
-        if was_suspect and error * error > OUTLIER**2 * variance:  # A real jump: believe it.
+        if is_jump:  # It goes on growing: believe it.
             growth = min(error * error / P[i, i], 1e6)
             for a in range(P.size):
                 P.flat[a] *= growth
@@ -96,10 +104,12 @@ def _start(state: State, y: Vector) -> bool:
 
 
 @tick_kernel
-def _accept(state: State, i: int, y: float, error: float, variance: float) -> bool:
+def _accept(state: State, i: int, y: float, error: float, news: float, variance: float) -> bool:
     """A reading far from its prediction is set aside. Those that follow show if it was wild."""
     status, sensor = state.status[0], state.sensors[i]
     usual = max(variance, sensor.recent, sensor.resolution**2 / 8 if not status.kalman else 0.0)
+    if not (status.constant or status.kalman):  # The inputs' effect may still be mostly a guess.
+        usual = max(usual, sensor.drive**2 / 8)
     count, last = sensor.set_aside, sensor.suspects[max(sensor.set_aside - 1, 0)]
     is_far = status.rows > status.screens_from and error * error > OUTLIER**2 * usual
     if is_far and count < BURST:
@@ -111,7 +121,7 @@ def _accept(state: State, i: int, y: float, error: float, variance: float) -> bo
         status.outliers += count
         sensor.outlier, sensor.outlier_tick = last, status.tick
     sensor.set_aside = 0
-    sensor.recent += (error * error - sensor.recent) / min(status.rows, 12)
+    sensor.recent += (news * news - sensor.recent) / min(status.rows, 12)
     sensor.repeats = sensor.repeats + 1 if y == sensor.raw else 0
     if not sensor.repeats and status.rows > 1:
         sensor.resolution = min(sensor.resolution, abs(y - sensor.raw))

@@ -36,6 +36,14 @@ def test_two_wild_readings_in_a_row_are_set_aside_too(values, tmp_path):
     assert {event["tick"]: event["value"] for event in events} == wild
 
 
+@pytest.mark.parametrize("value", [-127, 85])
+@pytest.mark.parametrize("ticks", [3, 5])
+def test_a_longer_burst_is_acted_on_only_for_as_long_as_it_lasts(ticks, value):
+    rig = Heater(0, lambda tick, T: value if 0 <= tick - 500 < ticks else T)
+    lossyloop.simulate(heating(700), plant=rig, drop_rate=0)
+    assert np.abs(np.subtract(rig.T[400:-1], 50)).max() < 0.3 + ticks * 0.012 * 52  # at a limit
+
+
 @pytest.mark.parametrize("at", [0, 1, 5, 12, 20, 35])
 def test_a_wild_reading_in_the_first_ticks_does_no_harm(at):
     for seed in range(3):
