@@ -1,9 +1,11 @@
 """What planning costs: in a user's own loop, and for one plan."""
 
+import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
 from scipy.linalg import solve_discrete_are
 
 from benchmarks import baselines
@@ -54,6 +56,36 @@ def step_row(start: str, at_most: float, **told: Any) -> Row:
     return Row(what, *times, "numpy learner", at_most)
 
 
+def observer_row() -> Row:
+    """The median tick, which leaves out the supervisor's reviews. Neither controller learns."""
+    random, told = np.random.default_rng(0), {"Q": 1, "R": 1, "setpoint": 1.0, "on_drop": "hold"}
+
+    def run(controller: Any, ticks: int) -> Any:
+        x, u = np.zeros(2), None
+        for _ in range(ticks):
+            u = controller.step(x[:1] + random.normal(0, 0.02), u)
+            x = [[0.9, 0.1], [0, 0.8]] @ x + [0, 0.2] * u
+        return controller
+
+    def frozen() -> Controller:
+        (controller := Controller(freeze=True, **told)).restore(learned)
+        return controller
+
+    def median_tick(make: Any) -> float:
+        calls, step, stamps = run(Recording(make()), TICKS).calls, make().step, []
+        for first in range(0, TICKS, 20):
+            stamps.append(time.perf_counter())
+            for call in calls[first : first + 20]:
+                step(*call)
+        return float(np.median(np.diff(stamps))) / 20
+
+    learned = run(Controller(**told), 1000).state()
+    plain = partial(Controller, 1, 1, "fixed", initial_gain=-0.5, adapt=False)
+    times = np.min([[median_tick(make) for make in (frozen, plain)] for _ in range(5)], axis=0)
+    what = "Controller.step with screening and the observer: median tick"
+    return Row(what, *times, "a fixed gain", 1.3)
+
+
 def plan_row() -> Row:
     """The mean over every plan of a run, the hard early ones too."""
     plant, plans = published()["uav"], list[Any]()
@@ -76,4 +108,5 @@ def plan_row() -> Row:
 def rows() -> Iterator[Row]:
     yield step_row("with the same warm-up", 1 / 8, warmup_steps=50)
     yield step_row("supervised", 1 / 5)
+    yield observer_row()
     yield plan_row()

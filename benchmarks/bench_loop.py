@@ -45,6 +45,10 @@ def tick_seconds(*options: str, **tables: dict) -> float:
     return run(random_scenario(4, 2, TICKS, **tables), *options).json["loop_seconds"] / TICKS
 
 
+def median_seconds(**tables: dict) -> float:
+    return run(random_scenario(4, 2, TICKS, **tables)).json["round_trip_us"]["p50"] / 1e6
+
+
 @one_core()
 def bare_seconds() -> float:
     return float(np.median(baselines.bare_round_trips(3000)))
@@ -53,7 +57,8 @@ def bare_seconds() -> float:
 def lock_step() -> Iterator[Row]:
     measures = {
         "bare": bare_seconds,
-        "median": lambda: run(random_scenario(4, 2, TICKS)).json["round_trip_us"]["p50"] / 1e6,
+        "median": median_seconds,
+        "rig median": lambda: median_seconds(**RIG),
         "plain": tick_seconds,
         "faults": lambda: tick_seconds(plant={"period_s": 0.01}, channel=EVERY_FAULT),
         "rig": lambda: tick_seconds(**RIG),
@@ -72,9 +77,9 @@ def lock_step() -> Iterator[Row]:
         1.25,
     )
     yield Row("the same: mean of the whole tick", t["plain"], t["bare"], "bare round trip", 1.25)
-    yield Row(
-        "with a setpoint, holding, delay and `auto`", t["rig"], t["bare"], "bare round trip", 1.6
-    )
+    what = "with a setpoint, limits, delay and `auto`: median round trip"
+    yield Row(what, t["rig median"], t["bare"], "bare round trip", 1.6)
+    yield Row("the same: mean, with identification", t["rig"], t["bare"], "bare round trip", 1.6)
     yield Row("with every fault on", t["faults"], t["plain"], "plain drops", 1.15)
     yield Row("with `--live`", t["live"], t["plain"], "without", 1.1)
     yield Row("with four links", t["links"], t["plain"], "one link", 1.05)
