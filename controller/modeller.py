@@ -284,15 +284,32 @@ class Modeller:
                     self._adopt(design, task)
                     return
 
+    def is_reversed(self, task: Task, row: int) -> bool:
+        """Whether open-loop data from this row on show that the inputs end up acting the other way.
+
+        A model that knows only the start of an inverse response has that sign wrong.
+        """
+        assert self.design is not None
+        assert task.history is not None
+        found = self.estimator.fit_alone(task.history, row)
+        return bool(
+            found
+            and self._has_turned(found, self.design.model)
+            and self._judge(found, task)[1] < CAUTIOUS
+        )
+
+    def _has_turned(self, *models: Model) -> bool:
+        config = self._config
+        effects = [config.Q_root @ m.input_lags.sum(axis=0) * config.effort for m in models]
+        return bool(np.vdot(*effects) < 0)
+
     def _agrees(self, new: Model, old: Model) -> bool:
         """Whether the inputs keep their effects and their sign.
 
         Data from a calm loop can fit the inverse of its own law, whose sign is the opposite. A sign
         that has really turned is soon noticed by the supervisor, which then starts over.
         """
-        config = self._config
-        effects = [config.Q_root @ m.input_lags.sum(axis=0) * config.effort for m in (new, old)]
-        has_turned = config.settings.supervised and np.vdot(*effects) < 0
+        has_turned = self._config.settings.supervised and self._has_turned(new, old)
         return bool((new.responds >= old.responds).all() and not has_turned)
 
     def _note_change(self, task: Task, row: int) -> None:

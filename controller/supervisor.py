@@ -265,6 +265,8 @@ class Supervisor:
             share, error = 1.0, 0.0
         elif history.end < test.shows_at:
             return None
+        elif not (frozen or self._settings.freeze) and self.modeller.is_reversed(task, test.row):
+            share, error = -1.0, 0.0
         if frozen or abs(share) < max(5 * error, 0.1):
             if (history.end < test.ends_at or error > 0.1) and not self._has_timed_out(task):
                 return None

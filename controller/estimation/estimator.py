@@ -90,6 +90,10 @@ class Estimator:
                 others = chain(others, [newer])
         return chain([best] if best else [], others)
 
+    def fit_alone(self, history: History, row: int) -> Model | None:
+        """The best model of the ticks from this row on."""
+        return identify(history.record(row), self._scope)
+
     def challengers(self, history: History, model: Model) -> Iterator[tuple[Model, int, float]]:
         """Models that may improve on this one, each with the row at which its data start, and how
         much better it predicts them.
