@@ -131,9 +131,8 @@ def rank_models(record: Record, scope: Scope, horizon: int | None = None) -> Ite
         models = _candidates(record, scope)
         if len(models) > 1:
             far = horizon or default_horizon(models[-1])
-            scores = np.array(
-                [np.log(record.prediction_errors(m, far)).mean() + _price(m) for m in models]
-            )
+            scores = np.array([np.log(record.prediction_errors(m, far)).mean() for m in models])
+            scores += _prices(models)
             if horizon is None:
                 # Under feedback, later inputs give the noise away, which a wrong model can exploit.
                 first = np.array([np.log(record.prediction_errors(m, 1)).mean() for m in models])
@@ -209,9 +208,11 @@ def _criterion(equations: list[Equation]) -> float:
     return sum(equation.criterion for equation in equations)
 
 
-def _price(model: Model) -> float:
-    parameters = np.mean([len(row.columns) for row in model.rows])
-    return float(parameters * (PARSIMONY / 2 + 4 * max(model.smoothing, 1) / model.samples))
+def _prices(models: list[Model]) -> Vector:
+    """Of each one's parameters. They share a record, and so a count of independent samples."""
+    parameters = np.array([np.mean([len(row.columns) for row in m.rows]) for m in models])
+    independent = models[0].samples / max(min(model.smoothing for model in models), 1)
+    return np.array(parameters * (PARSIMONY / 2 + 4 / independent))
 
 
 def least_squares(record: Record, search: Search, equations: list[Equation], scope: Scope) -> Model:
