@@ -108,6 +108,18 @@ class Monitor:
             self._doubted = setpoint.tobytes()
         return is_astray
 
+    def is_losing(self, history: History, row: int) -> bool:
+        """Whether the error is past its worst under a law that has yet to hold the plant.
+
+        The law took over at this row. It may know only the start of an inverse response.
+        """
+        if self._has_rested or (history.setpoint != history.setpoint[-1]).any():
+            return False
+        before, since = np.split(self._costs(history), [max(row - history.first, 0)])
+        if not (len(before) and len(since) > 3):
+            return False
+        return bool(since[-3:].min() > 1.5 * before.max() + self._floor)
+
     def suspect(
         self, history: History, design: Design, target: Target, load: Vector, sensors: Records
     ) -> "ResponseTest | None":

@@ -226,7 +226,9 @@ class Supervisor:
         modeller, monitor, design = self.modeller, self._monitor, self.modeller.design
         if design and (monitor.onset is not None or _is_still(task)):
             target, load = self._target(task, design), modeller.load(task)
-            if not self._settings.freeze and monitor.is_astray(history, design, target, load):
+            is_astray = monitor.is_astray(history, design, target, load)
+            is_astray |= monitor.is_losing(history, self._entered[0])
+            if is_astray and not self._settings.freeze:
                 self._setbacks += 1
                 modeller.is_validated = False
                 return Event.WORSE

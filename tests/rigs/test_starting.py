@@ -254,3 +254,15 @@ def test_a_plant_that_is_chased_is_not_thrown_by_a_model_of_the_wrong_form(plant
     peaks = [np.abs(trace(scenario(plant, steps=200), seed).error).max() for seed in range(12)]
     assert np.median(peaks) < 60
     assert max(peaks) < 5000
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_plant_that_first_goes_the_wrong_way_is_not_left_there(seed):
+    """2.4 (1 − 12 s) / (1 + 23 s)(1 + 18 s), whose noise hides the turn from the first models."""
+    plant = {
+        "A": [[-41 / 414, -1 / 414], [1, 0]], "B": [1, 0], "C": [[-28.8 / 414, 2.4 / 414]],
+        "continuous": True, "period_s": 1, "delay_steps": 1, "noise_std": 0,
+        "sensor_noise_std": 0.022, "on_drop": "hold", "input_min": -1, "input_max": 1,
+    }  # fmt: skip
+    run = trace(scenario(plant, 1.0, 500, cost={"max_error": 0.1, "max_input": 0.22}), seed)
+    assert np.abs(run.error[-50:]).mean() < 0.05
