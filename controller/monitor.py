@@ -29,7 +29,7 @@ class Monitor:
         self.calm: tuple[Vector, Vector] | None = None  # the last steady state that it kept
         self.tested: bytes | None = None  # the setpoint under which a test last found it did
         self._doubted: bytes | None = None
-        self._has_rested = False  # whether `calm` was seen, and is not just the model's word
+        self.has_rested = False  # whether `calm` was seen, and is not just the model's word
         self._largest, self._row, self._delivered = 0.0, 0, 0
         self._surprise, self._floor, self._span = (0, 0.0), 0.0, 0
 
@@ -62,7 +62,7 @@ class Monitor:
         is_calm = not (self.onset is not None or is_still or is_cut)
         self.tested = None if is_calm else self.tested
         if self.calm is None or is_calm:
-            self._has_rested = is_calm
+            self.has_rested = is_calm
             steady = design.target(history.setpoint[-1]).at(load, history.setpoint[-1])
             self.calm = steady[: len(load)], steady[len(load) :]
 
@@ -113,7 +113,7 @@ class Monitor:
 
         The law took over at this row. It may know only the start of an inverse response.
         """
-        if self._has_rested or (history.setpoint != history.setpoint[-1]).any():
+        if self.has_rested or (history.setpoint != history.setpoint[-1]).any():
             return False
         before, since = np.split(self._costs(history), [max(row - history.first, 0)])
         if not (len(before) and len(since) > 3):
@@ -146,7 +146,7 @@ class Monitor:
             i = int(frozen.argmax())
         elif not self._persists(history, design):
             return None
-        elif shift[j] > SHIFT and (self._has_rested or self._is_parked(history, design, j)):
+        elif shift[j] > SHIFT and (self.has_rested or self._is_parked(history, design, j)):
             i = int(np.nan_to_num(np.abs(history.y[-1] - setpoint) / config.tolerance).argmax())
         elif target.shortfalls and is_new and self._halves(history, 2 * design.recovery_ticks):
             i, j, _ = target.shortfalls[0]

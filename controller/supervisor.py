@@ -260,6 +260,7 @@ class Supervisor:
         errors = (
             np.abs(history.since(test.row - 1).y - history.setpoint[-1]) / self._config.tolerance
         )
+        is_unproven = not (self._monitor.has_rested or self._settings.freeze)
         if np.delete(errors[-1] > np.nansum(errors[0]) + 3, test.sensor).any():
             share, error = -1.0, 0.0  # Another output is getting away, so the model is wrong.
             frozen = False
@@ -267,7 +268,7 @@ class Supervisor:
             share, error = 1.0, 0.0
         elif history.end < test.shows_at:
             return None
-        elif not (frozen or self._settings.freeze) and self.modeller.is_reversed(task, test.row):
+        elif is_unproven and not frozen and self.modeller.is_reversed(task, test.row):
             share, error = -1.0, 0.0
         if frozen or abs(share) < max(5 * error, 0.1):
             if (history.end < test.ends_at or error > 0.1) and not self._has_timed_out(task):
@@ -372,6 +373,10 @@ class Supervisor:
             room = np.minimum(setpoint - bounds.state_min, bounds.state_max - setpoint)
             share = (room / (np.nanmax(np.abs(data.y - setpoint), axis=0) + 1e-300)).min()
             reach *= TRUST_REGION ** np.clip(share, 0.4, 1) ** 2
+        if design.is_unstable:  # It needs more than the input that holds it where it is.
+            here = self.modeller.state(task)[: len(setpoint)]
+            holding = design.target(here).at(self.modeller.load(task), here)[len(here) :]
+            reach = np.fmax(reach, TRUST_REGION * np.abs(holding - self._centre))
         if self.mode == Mode.COMMISSIONING:
             spare = self._settings.max_test_input - self._excitation.amplitude
             reach = np.minimum(reach, spare.clip(0))
@@ -424,7 +429,7 @@ class Supervisor:
         error = np.fmax.reduce(np.abs(history.y - history.setpoint) / config.tolerance, axis=None)
         tried = np.abs(history.before - self._centre).max(axis=0)
         reach = TRUST_REGION**ticks * np.fmax(tried, error * config.effort)
-        return np.clip([self._centre - reach, self._centre + reach], *config.input_limits)
+        return np.array([self._centre - reach, self._centre + reach]).clip(*config.input_limits)
 
     def _next_episode(self, task: Task) -> Orders:
         plan, design = self._plan(task), self.modeller.design

@@ -99,7 +99,8 @@ class Estimator:
         much better it predicts them.
 
         Under feedback alone, a short record fits some simple model of the loop and not the plant.
-        So after a surprise the structure is kept. It is searched only in the whole segment.
+        So after a surprise the structure is kept. It is searched only in the whole segment, and
+        from the model's own order up.
         """
         self.fitted_at = history.end
         if self.onset and _last_at_a_stop(history.since(self.onset)):
@@ -114,7 +115,9 @@ class Estimator:
         )
         if self.start >= history.first and grown:
             self._searched_at = history.end
-            whole = identify(history.record(self.start, self.breaks), self._scope)
+            orders = range(model.layout.history + 1, self._scope.orders.stop)
+            scope = self._scope._replace(orders=orders)
+            whole = identify(history.record(self.start, self.breaks), scope)
             if whole:
                 yield (
                     whole,

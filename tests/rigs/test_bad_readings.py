@@ -205,7 +205,11 @@ def test_lost_measurements_cost_little_more_than_under_the_known_model(loss, kno
     rough = {"pid": [{"kp": 0.25, "kd": 0.9, "filter_s": 0.3}]}
     rig = scenario(plant, steps=4000, controller=rough, channel__measurement_drop_rate=loss)
     runs = [trace(rig, seed) for seed in range(5)]
-    assert np.median([np.mean((r.error**2 + r.applied**2)[2000:]) for r in runs]) < 1.3 * known
+    costs = [np.mean((run.error**2 + run.applied**2)[2000:]) for run in runs]
+    assert np.median(costs) < 1.3 * known
+    assert (
+        max(costs) < 2 * known
+    )  # Under feedback, a stable model of lower order fits nearly as well.
 
 
 def test_one_sensor_of_several_may_drop_out():
