@@ -89,6 +89,7 @@ class Review(NamedTuple):
     gain: Matrix  # the learner's, for a checkpoint
     notes: list[str]
     relearn_from: int | None  # see `Modeller`
+    has_predicted: bool  # whether the model is no wild one, and the last did well on new data
     resumes_in: Mode  # after a restart: the mode, or the one that a response test interrupted
 
 
@@ -488,10 +489,13 @@ class Supervisor:
     def _review(self, law: Law | None, pid_acts: bool, bounds: Matrix, next_at: int) -> Review:
         relearn_from, self.modeller.relearn_from = self.modeller.relearn_from, None
         told = [*self._notes.values(), *self.modeller.notes]
+        design = self.modeller.design
+        has_predicted = bool(self.modeller.has_predicted and design and design.uncertainty < 1)
         is_tested = self._test is not None and self.mode != Mode.FAULT
         return Review(
-            self.mode, self.reason, self.modeller.design, law, pid_acts, bounds, next_at,
-            self.planner.gain, told, relearn_from, self._mode_before if is_tested else self.mode,
+            self.mode, self.reason, design, law, pid_acts, bounds, next_at,
+            self.planner.gain, told, relearn_from, has_predicted,
+            self._mode_before if is_tested else self.mode,
         )  # fmt: skip
 
 
