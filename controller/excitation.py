@@ -110,22 +110,23 @@ class Excitation:
     ) -> Matrix:
         """A random square wave that moves each output by a few times its noise, or by the budget.
 
-        Before there is a model, it is sized by the gains of the `loops` that hold the plant.
+        The gains of the `loops` that hold the plant size it before there is a model, and bound it
+        while a model may be wrong.
         """
         config, n = self._config, len(self._config.Q)
         self._clocks += self._take_in(history, delivered)
         age, allowed = self._clocks[0], np.minimum(config.tolerance, BUDGET * self._largest_error)
         if self._is_rig:
             allowed = np.maximum(allowed, np.nan_to_num(config.tolerance, posinf=0.0) / 3)
+        wiggle = np.abs(np.diff(history.y[-ROWS:], 2, axis=0))
+        noise = np.nansum(wiggle, axis=0) / (2 * len(wiggle) + 1)
+        gains, growth = np.zeros((len(config.R), n)), 2 ** min(age / DOUBLING, 60)
+        strength = np.abs(loops["kp"]) + 10 * np.abs(loops["ki"])
+        np.add.at(gains, (loops["actuator"], loops["sensor"]), strength)
+        by_gains = gains @ np.maximum(allowed, 3 * noise) / 2
         if design is None or design.loop is None:
-            wiggle = np.abs(np.diff(history.y[-ROWS:], 2, axis=0))
-            noise = np.nansum(wiggle, axis=0) / (2 * len(wiggle) + 1)
-            gains, dwell = np.zeros((len(config.R), n)), 3 + age / 20
-            strength = np.abs(loops["kp"]) + 10 * np.abs(loops["ki"])
-            np.add.at(gains, (loops["actuator"], loops["sensor"]), strength)
-            size = gains @ np.maximum(allowed, 3 * noise) / 2
-            size = np.where(size > 0, size, self.amplitude if design else config.effort / 100)
-            size *= 1.0 if design else 2 ** min(age / DOUBLING, 60)
+            size = np.where(by_gains, by_gains, self.amplitude if design else config.effort / 100)
+            size, dwell = size * (1.0 if design else growth), 3 + age / 20
         else:
             dwell = 1 + (design.recovery_ticks - design.model.layout.memory) / 8
             boost = min(2 ** min(age / (2 * design.recovery_ticks), 60), MAX_BOOST)
@@ -140,6 +141,7 @@ class Excitation:
             is_much = (swing > 6 * np.maximum(allowed / 2, quiet) * boost).any()
             last = np.where(self.amplitude, self.amplitude, config.effort)
             size = np.minimum(size, last * (0.7 if is_much else 2))
+            size = np.minimum(size, np.where(by_gains, growth * by_gains, np.inf))
         most = np.minimum(config.span / 4, 1.5 * config.effort if self._is_rig and design else 1e30)
         self.amplitude = np.minimum(size, most)
         return np.array(self._signs(history.end, dwell, doublets=False) * self.amplitude)
