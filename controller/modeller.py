@@ -70,6 +70,7 @@ class Modeller:
         """With no design, it is the recursive estimate that was saved."""
         self.design, self.is_recursive, self.was_validated = design, design is None, validated
         self._chain = design.problem[-2:] if design else self._chain
+        self.has_predicted = design is not None
         self.estimator.not_before = min(design.model.samples, 200) if design else 0
 
     def take_note(self, task: Task) -> None:

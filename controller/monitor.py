@@ -109,9 +109,9 @@ class Monitor:
         return is_astray
 
     def is_losing(self, history: History, row: int) -> bool:
-        """Whether the error is past its worst under a law that has yet to hold the plant.
+        """Whether the error is past its worst, and no law has yet held the plant.
 
-        The law took over at this row. It may know only the start of an inverse response.
+        The learned law took over at this row. It may know only the start of an inverse response.
         """
         if self.has_rested or (history.setpoint != history.setpoint[-1]).any():
             return False
@@ -187,7 +187,7 @@ class Monitor:
 
 class ResponseTest:
     """Open-loop pulses on one input, from where it last held the plant and away from where the
-    law was driving it. So they cannot make the plant run away."""
+    law was driving it. So they cannot make a stable plant run away."""
 
     def __init__(
         self, design: Design, row: int, sensor: int, actuator: int, steady: Vector, swing: float,

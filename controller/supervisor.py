@@ -89,7 +89,7 @@ class Review(NamedTuple):
     gain: Matrix  # the learner's, for a checkpoint
     notes: list[str]
     relearn_from: int | None  # see `Modeller`
-    has_predicted: bool  # whether the model is no wild one, and the last did well on new data
+    has_predicted: bool  # whether a model has predicted new data, and this one is robust
     resumes_in: Mode  # after a restart: the mode, or the one that a response test interrupted
 
 
@@ -228,7 +228,7 @@ class Supervisor:
         if design and (monitor.onset is not None or _is_still(task)):
             target, load = self._target(task, design), modeller.load(task)
             is_astray = monitor.is_astray(history, design, target, load)
-            is_astray |= monitor.is_losing(history, self._entered[0])
+            is_astray |= not modeller.is_recursive and monitor.is_losing(history, self._entered[0])
             if is_astray and not self._settings.freeze:
                 self._setbacks += 1
                 modeller.is_validated = False
@@ -278,7 +278,8 @@ class Supervisor:
             return self._fail(Event.SILENT, cause)
         self._test, self._monitor.calm, self._monitor.onset = None, None, None
         if share > 0.3 or self._settings.freeze:
-            return Event.CONFIRMED
+            was_withdrawn = self._setbacks and self._mode_before == Mode.BASELINE
+            return Event.RESPONDS if was_withdrawn else Event.CONFIRMED
         self._start_over(task, history, test.row)
         return Event.RESPONDS
 
@@ -420,8 +421,8 @@ class Supervisor:
     def _trial_bounds(self, task: Task, history: History) -> Matrix:
         """A law that sees no effect raises its input steeply, but the effect may only be late.
 
-        So on trial it has a trust region, which doubles each tick: about the inputs so far, or
-        those that cost as much as the error.
+        So on trial its input is bounded by the largest so far, or by `max_input` for each
+        `max_error` of error if that is more. The bound doubles for each tick until the next review.
         """
         config = self._config
         if not self.modeller.is_on_trial(task):

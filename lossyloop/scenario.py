@@ -162,7 +162,7 @@ def _overridden(
         raise InputError("--drop-rate: this scenario has links; set each one's in the file")
     changes = {
         "controller.learner": learner,
-        "controller.paper": paper or None,
+        "controller.paper": None if paper is False else paper,
         "controller.freeze": freeze or None,
         "channel.drop_rate": drop_rate,
         "controller.drop_rate": drop_rate if "drop_rate" in controller else None,

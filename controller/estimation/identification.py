@@ -209,7 +209,7 @@ def _criterion(equations: list[Equation]) -> float:
 
 
 def _prices(models: list[Model]) -> Vector:
-    """Of each one's parameters. They share a record, and so a count of independent samples."""
+    """Each candidate's penalty for its parameters, on one count of independent samples."""
     parameters = np.array([np.mean([len(row.columns) for row in m.rows]) for m in models])
     independent = models[0].samples / max(min(model.smoothing for model in models), 1)
     return np.array(parameters * (PARSIMONY / 2 + 4 / independent))
