@@ -291,7 +291,8 @@ class Supervisor:
         first, now = max(float(np.median(sizes[:3])), 20 * noise), sizes[-3:].min()
         simple = len(set(self._loops["actuator"])) == len(self._loops)
         grows = simple and now > max(1.5 * first, 0.9 * np.sort(sizes)[-3:][0])
-        grows &= design.uncertainty < 1  # A PID is not blamed on the word of a wild model.
+        # A PID is not blamed on the word of a wild model, nor of an untried one while it does well.
+        grows &= design.uncertainty < 1 and (now > 1 or self.modeller.has_predicted)
         stays = validated and not self._setbacks and now > 0.9 * first
         return bool(grows or stays) and runs_the_wrong_way(self._loops, design)
 
@@ -375,7 +376,9 @@ class Supervisor:
             room = np.minimum(setpoint - bounds.state_min, bounds.state_max - setpoint)
             share = (room / (np.nanmax(np.abs(data.y - setpoint), axis=0) + 1e-300)).min()
             reach *= TRUST_REGION ** np.clip(share, 0.4, 1) ** 2
-        if design.is_unstable:  # It needs more than the input that holds it where it is.
+        # An unstable plant needs more than the input that holds it. A young model cannot tell how
+        # several inputs would share that.
+        if design.is_unstable and len(reach) == 1:
             here = self.modeller.state(task)[: len(setpoint)]
             holding = design.target(here).at(self.modeller.load(task), here)[len(here) :]
             reach = np.fmax(reach, TRUST_REGION * np.abs(holding - self._centre))

@@ -136,7 +136,7 @@ def rank_models(record: Record, scope: Scope, horizon: int | None = None) -> Ite
             if horizon is None:
                 # Under feedback, later inputs give the noise away, which a wrong model can exploit.
                 first = np.array([np.log(record.prediction_errors(m, 1)).mean() for m in models])
-                scores += 5 * (first - first.min() - PARSIMONY - 20 / len(record.y)).clip(0, 0.1)
+                scores += 5 * (first - first.min() - PARSIMONY - 20 / len(record.y)).clip(0, 0.4)
             best = int(np.nan_to_num(scores, nan=math.inf).argmin())
             models = [models[k] for k in range(best, -1, -1) if not scores[k] > scores[best] + 1]
     for model in models:
