@@ -293,7 +293,8 @@ class Supervisor:
         grows = simple and now > max(1.5 * first, 0.9 * np.sort(sizes)[-3:][0])
         # A PID is not blamed on the word of a wild model, nor of an untried one while it does well.
         grows &= design.uncertainty < 1 and (now > 1 or self.modeller.has_predicted)
-        stays = validated and not self._setbacks and now > 0.9 * first
+        # Loops that share an input may nearly cancel, so a small error in the model can flip them.
+        stays = validated and not self._setbacks and now > (0.9 if simple else 10) * first
         return bool(grows or stays) and runs_the_wrong_way(self._loops, design)
 
     def _may_be_slow(self, task: Task) -> bool:
