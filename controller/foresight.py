@@ -81,7 +81,7 @@ class Foreseer:
         design, law = review.design, review.law
         if design is None or law is None:
             return None
-        if review.pid_acts and not review.has_predicted:  # Only such a model may overrule a PID.
+        if review.pid_acts and not review.may_overrule_pid:
             return None
         if review.pid_acts:  # What is predicted after this tick is what the model's law could do.
             setpoint = task.history.setpoint[-1] if task.history else np.zeros(len(self._config.Q))

@@ -243,9 +243,8 @@ def _has_lost_its_noise(readings: Vector) -> bool:
     moves, stays = steps[ticks], np.diff(ticks, append=len(steps))
     if (moves[1:] * moves[:-1] < 0).sum() < 2 * FROZEN:
         return False
-    is_sudden = abs(moves[-1]) > 1e-5 * np.median(
-        np.abs(moves)
-    )  # A noiseless plant creeps to rest.
+    # A sensor that freezes stops at once. A noiseless plant creeps to rest.
+    is_sudden = abs(moves[-1]) > 1e-5 * np.median(np.abs(moves))
     return bool(is_sudden and stays[-1] > 4 * stays[:-1].max())
 
 

@@ -89,7 +89,7 @@ class Review(NamedTuple):
     gain: Matrix  # the learner's, for a checkpoint
     notes: list[str]
     relearn_from: int | None  # see `Modeller`
-    has_predicted: bool  # whether a model has predicted new data, and this one is robust
+    may_overrule_pid: bool  # the limit filter may, if the model is robust and one has predicted
     resumes_in: Mode  # after a restart: the mode, or the one that a response test interrupted
 
 
@@ -227,9 +227,10 @@ class Supervisor:
         modeller, monitor, design = self.modeller, self._monitor, self.modeller.design
         if design and (monitor.onset is not None or _is_still(task)):
             target, load = self._target(task, design), modeller.load(task)
-            is_astray = monitor.is_astray(history, design, target, load)
-            is_astray |= not modeller.is_recursive and monitor.is_losing(history, self._entered[0])
-            if is_astray and not self._settings.freeze:
+            if not self._settings.freeze and (
+                monitor.is_astray(history, design, target, load)
+                or (not modeller.is_recursive and monitor.is_losing(history, self._entered[0]))
+            ):
                 self._setbacks += 1
                 modeller.is_validated = False
                 return Event.WORSE
@@ -495,11 +496,13 @@ class Supervisor:
         relearn_from, self.modeller.relearn_from = self.modeller.relearn_from, None
         told = [*self._notes.values(), *self.modeller.notes]
         design = self.modeller.design
-        has_predicted = bool(self.modeller.has_predicted and design and design.uncertainty < 1)
+        may_overrule_pid = bool(
+            pid_acts and self.modeller.has_predicted and design and design.uncertainty < 1
+        )
         is_tested = self._test is not None and self.mode != Mode.FAULT
         return Review(
             self.mode, self.reason, design, law, pid_acts, bounds, next_at,
-            self.planner.gain, told, relearn_from, has_predicted,
+            self.planner.gain, told, relearn_from, may_overrule_pid,
             self._mode_before if is_tested else self.mode,
         )  # fmt: skip
 
